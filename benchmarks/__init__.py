@@ -1,0 +1,1 @@
+"""Times torch_phi beside its peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,214 @@
+#include "autograd/derivatives.h"
+
+#include <torch/csrc/autograd/functions/utils.h>
+#include <torch/csrc/autograd/saved_variable.h>
+#include <torch/csrc/dynamo/compiled_autograd.h>
+#include <torch/library.h>
+
+#include "ops/outputs.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+using torch::autograd::Node;
+using torch::autograd::SavedVariable;
+using torch::autograd::variable_list;
+namespace compiled = torch::dynamo::autograd;
+
+// shared_ptr in older versions of torch, and intrusive_ptr in newer ones.
+using NodePointer = decltype(torch::autograd::Edge::function);
+
+template <class T, class Pointer = NodePointer, class... Args>
+auto make_node(Args&&... args) {
+  if constexpr (std::is_same_v<Pointer, std::shared_ptr<Node>>) {
+    // This deleter frees a long chain of nodes without overflowing the stack.
+    return std::shared_ptr<T>(new T(args...), [](auto* node) { deleteNode(node); });
+  } else {
+    return c10::make_intrusive<T>(args...);
+  }
+}
+
+variable_list gradients(const Derivatives& derivatives, const Call& call, const Tensor& grad,
+                        const std::vector<bool>& wanted) {
+  variable_list results(wanted.size());
+  for (size_t i = 0; grad.defined() && i < wanted.size(); ++i) {
+    if (wanted[i]) results[i] = derivatives.backward(call, i, grad);
+  }
+  return results;
+}
+
+class Backward : public Node {
+ public:
+  Backward(const std::string& op_name, const Derivatives& derivatives)
+      : op_name_(op_name), derivatives_(derivatives) {}
+
+  std::string name() const override { return op_name_ + "_backward"; }
+
+  // The result must already have this node as its grad_fn.
+  void save(Call call) {
+    saved_.resize(call.values.size());
+    for (size_t i = 0; i < derivatives_.needs.size(); ++i) {
+      if (!should_compute_output(i)) continue;
+      for (const size_t needed : derivatives_.needs[i]) {
+        if (!call[needed].isTensor()) continue;
+        saved_[needed] = SavedVariable(call.tensor(needed), needed + 1 == saved_.size());
+        call.values[needed] = c10::IValue();
+      }
+    }
+    for (c10::IValue& value : call.values) {
+      if (value.isTensor() || value.isSymIntList()) value = c10::IValue();
+    }
+    call_ = std::move(call);
+  }
+
+  void release_variables() override {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    for (SavedVariable& saved : saved_) saved.reset_data();
+  }
+
+  void compiled_args(compiled::CompiledNodeArgs& args) const override {
+    args.collect(op_name_);
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      args.collect(saved_[i], i + 1 == saved_.size());
+      if (!call_[i].isNone()) args.collect(call_[i], /*nested=*/true);
+      args.collect(call_.outlines[i].shape);
+      args.collect(call_.outlines[i].channels_last);
+    }
+  }
+
+  // Compiled autograd traces a function of tensors and sizes; all else is a constant of the graph.
+  variable_list apply_with_saved(const variable_list& grads,
+                                 compiled::SwapSavedVariables& swap) override {
+    swap.before(saved_);
+    compiled::PackedArgs packed;
+    std::vector<at::TypePtr> schema;
+    const Call constants = call_;
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      swap.before(call_.outlines[i].shape);
+      const Tensor tensor = saved_[i].unpack(getptr());
+      packed.pack(tensor.defined() ? std::optional(tensor) : std::nullopt);
+      packed.pack(call_.outlines[i].shape);
+      schema.push_back(at::OptionalType::create(at::TensorType::get()));
+      schema.push_back(at::ListType::create(at::SymIntType::get()));
+    }
+    const auto function = [&derivatives = derivatives_, constants, wanted = wanted()](
+                              const variable_list& given, const std::vector<c10::IValue>& args) {
+      compiled::PackedArgs unpacked(args);
+      Call call = constants;
+      for (size_t i = 0; i < call.values.size(); ++i) {
+        if (auto tensor = unpacked.unpack<std::optional<Tensor>>()) call.values[i] = *tensor;
+        call.outlines[i].shape = unpacked.unpack<std::vector<c10::SymInt>>();
+      }
+      return gradients(derivatives, call, given[0], wanted);
+    };
+    const auto& python = compiled::getPyCompilerInterface();
+    const std::string bound = python->bind_function(swap.get_py_compiler(), "Phi", function, schema,
+                                                    /*is_custom_function=*/true);
+    using Metadata = std::vector<std::optional<torch::autograd::InputMetadata>>;
+    variable_list results = python->call_function(
+        swap.get_py_compiler(), "apply_functional", bound, grads, packed.vec(),
+        compiled::IValuePacker<Metadata>::pack(compiled::get_input_metadata(next_edges())));
+    swap.after(saved_);
+    for (Call::Outline& outline : call_.outlines) swap.after(outline.shape);
+    return results;
+  }
+
+ protected:
+  variable_list apply(variable_list&& grads) override {
+    const std::lock_guard<std::mutex> lock(mutex_);
+    Call call = call_;
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      if (Tensor tensor = saved_[i].unpack(getptr()); tensor.defined()) call.values[i] = tensor;
+    }
+    return gradients(derivatives_, call, grads[0], wanted());
+  }
+
+ private:
+  std::vector<bool> wanted() const {
+    std::vector<bool> flags(num_outputs());
+    for (size_t i = 0; i < flags.size(); ++i) flags[i] = task_should_compute_output(i);
+    return flags;
+  }
+
+  const std::string& op_name_;
+  const Derivatives& derivatives_;
+  Call call_;  // without its tensors
+  std::vector<SavedVariable> saved_;
+};
+
+class AutogradKernel : public c10::OperatorKernel {
+ public:
+  AutogradKernel(std::string name, Derivatives derivatives)
+      : name_(std::move(name)), derivatives_(std::move(derivatives)) {}
+
+  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
+    const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
+    bool requires_grad = false, has_tangent = false;
+    for (size_t i = 0; i < derivatives_.needs.size(); ++i) {
+      if (!arguments[i].isTensor() || !arguments[i].toTensor().defined()) continue;
+      requires_grad |= arguments[i].toTensor().requires_grad();
+      has_tangent |= arguments[i].toTensor()._fw_grad(0).defined();
+    }
+    requires_grad &= at::GradMode::is_enabled();
+    Call call;
+    if (requires_grad || has_tangent) call.values = arguments.vec();
+    {
+      const at::AutoDispatchBelowADInplaceOrView below_autograd;
+      op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
+    }
+    if (call.values.empty() || !stack->back().toTensor().is_floating_point()) return;
+
+    call.values.push_back(stack->back());
+    call.outlines.resize(call.values.size());
+    for (size_t i = 0; i < call.values.size(); ++i) {
+      if (!call[i].isTensor() || !call.tensor(i).defined()) continue;
+      call.outlines[i] = {call.tensor(i).sym_sizes().vec(), is_channels_last(call.tensor(i))};
+    }
+    if (requires_grad) record(call);
+    if (has_tangent) push_tangents(call);
+  }
+
+ private:
+  Tensor input(const Call& call, size_t i) const {
+    return call[i].isTensor() ? call.tensor(i) : Tensor();
+  }
+
+  void record(const Call& call) const {
+    const auto node = make_node<Backward>(name_, derivatives_);
+    variable_list inputs;
+    for (size_t i = 0; i < derivatives_.needs.size(); ++i) inputs.push_back(input(call, i));
+    node->set_next_edges(torch::autograd::collect_next_edges(inputs));
+    torch::autograd::set_history(call.result(), node);
+    node->save(call);
+  }
+
+  void push_tangents(Call& call) const {
+    variable_list tangents(derivatives_.needs.size());
+    for (size_t i = 0; i < tangents.size(); ++i) {
+      const Tensor dual = input(call, i);
+      if (!dual.defined() || !dual._fw_grad(0).defined()) continue;
+      tangents[i] = dual._fw_grad(0);
+      call.values[i] = dual._fw_primal(0);
+    }
+    Tensor sum;
+    for (size_t i = 0; i < tangents.size(); ++i) {
+      if (!tangents[i].defined()) continue;
+      const Tensor term = derivatives_.forward(call, i, tangents[i].to(call.tensor(i).dtype()));
+      sum = sum.defined() ? sum + term : term;
+    }
+    call.result()._set_fw_grad(sum.to(call.result().dtype()), 0, /*is_inplace_op=*/false);
+  }
+
+  const std::string name_;
+  const Derivatives derivatives_;
+};
+
+}  // namespace
+
+void register_derivatives(torch::Library& library, const char* name, Derivatives derivatives) {
+  library.impl(name, torch::CppFunction::makeFromBoxedFunctor(std::make_unique<AutogradKernel>(
+                         c10::str("phi::", name), std::move(derivatives))));
+}
+
+}  // namespace torch_phi

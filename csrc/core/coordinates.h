@@ -1,0 +1,100 @@
+// From normalised coordinates and affine matrices to positions in pixels.
+#pragma once
+
+#include "core/lanes.h"
+#include "core/sampling_rule.h"
+
+namespace torch_phi::PHI_TARGET {
+
+// An axis, and where the normalised range [-1, 1] lies on it.
+template <class Real>
+struct Extent {
+  Real size, last, centre;
+  Real radius;  // pixels per normalised unit
+  Real edge;    // the position of -1, which is also the lower mirror of reflection
+
+  Extent() = default;
+  PHI_INLINE Extent(int64_t length, bool align_corners)
+      : size(static_cast<Real>(length)),
+        last(size - 1),
+        centre(last / 2),
+        radius(align_corners ? centre : size / 2),
+        edge(align_corners ? Real(0) : Real(-0.5)) {}
+
+  // The normalised coordinate of a pixel's centre.
+  template <class L>
+  PHI_INLINE L normalise(L index) const {
+    return radius > 0 ? (index - centre) / radius : L{};
+  }
+};
+
+// An axis of the image, and how a source's coordinates land on it.
+template <class Real>
+struct ImageAxis : Extent<Real> {
+  Real before, scale, after;  // position = (coordinate + before) * scale + after
+  Real gain;                  // d position / d coordinate
+  OffsetFor<Real> stride;
+
+  ImageAxis() = default;
+  PHI_INLINE ImageAxis(int64_t length, int64_t step, const SamplingRule& rule)
+      : Extent<Real>(length, rule.align_corners) {
+    const bool is_grid = rule.source == Source::Grid;
+    before = is_grid ? 1 : 0;
+    scale = is_grid ? this->radius : 1;
+    after = is_grid ? this->edge : 0;
+    gain = is_grid || rule.source == Source::Affine ? this->radius : 1;
+    stride = length > 1 ? static_cast<OffsetFor<Real>>(step) : 0;
+  }
+
+  template <class L>
+  PHI_INLINE L position(L coordinate) const {
+    return (coordinate + before) * scale + after;
+  }
+};
+
+template <class Real>
+struct Geometry {
+  SamplingRule rule;
+  ImageAxis<Real> image[kMaxRank];
+  Extent<Real> out[kMaxRank];
+  Real zoom[kMaxRank][kMaxRank];  // image pixels along one axis per output pixel along another
+
+  Geometry(const SamplingRule& how, const int64_t* size, const int64_t* stride,
+           const int64_t* out_size)
+      : rule(how) {
+    for (int a = 0; a < kMaxRank; ++a) {
+      image[a] = {size[a], stride[a], rule};
+      out[a] = {out_size[a], rule.align_corners};
+    }
+    for (int d = 0; d < kMaxRank; ++d) {
+      for (int a = 0; a < kMaxRank; ++a) {
+        zoom[d][a] = out[a].radius > 0 ? image[d].radius / out[a].radius : 0;
+      }
+    }
+  }
+};
+
+// One row of theta, rescaled to map output indices to image pixels. Working in pixels about the
+// centres makes the identity exact, which a round trip through [-1, 1] is not.
+template <class Real>
+struct PixelMap {
+  Real step[kMaxRank];
+  Real origin;
+
+  PixelMap() = default;
+  // theta(a) reads column a of row d.
+  template <class Theta>
+  PHI_INLINE PixelMap(const Geometry<Real>& geometry, int rank, int d, Theta theta) {
+    PHI_UNROLL
+    for (int a = 0; a < kMaxRank; ++a) step[a] = a < rank ? theta(a) * geometry.zoom[d][a] : 0;
+    origin = theta(rank) * geometry.image[d].radius + geometry.image[d].centre;
+  }
+
+  template <class L>
+  PHI_INLINE L position(const Extent<Real>* out, L x, Real y, Real z) const {
+    const Real row = step[1] * (y - out[1].centre) + step[2] * (z - out[2].centre) + origin;
+    return step[0] * (x - out[0].centre) + row;
+  }
+};
+
+}  // namespace torch_phi::PHI_TARGET

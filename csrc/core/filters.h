@@ -1,0 +1,52 @@
+// Interpolation filters and their derivatives.
+#pragma once
+
+#include "core/lanes.h"
+
+namespace torch_phi::PHI_TARGET {
+
+// The derivative of the given order of c3 t^3 + c2 t^2 + c1 t + c0.
+template <class L, class Real>
+PHI_INLINE L cubic_polynomial(Real c3, Real c2, Real c1, Real c0, L t, int order) {
+  if (order == 0) return ((c3 * t + c2) * t + c1) * t + c0;
+  if (order == 1) return (3 * c3 * t + 2 * c2) * t + c1;
+  if (order == 2) return 6 * c3 * t + 2 * c2;
+  return splat<L>(order == 3 ? 6 * c3 : 0);
+}
+
+// Keys' cubic at distance t, for t in [0, 1].
+template <class L>
+PHI_INLINE L keys_near(RealOf<L> a, L t, int order = 0) {
+  return cubic_polynomial<L, RealOf<L>>(a + 2, -(a + 3), 0, 1, t, order);
+}
+
+// Keys' cubic at distance 1 + t.
+template <class L>
+PHI_INLINE L keys_far(RealOf<L> a, L t, int order = 0) {
+  return cubic_polynomial<L, RealOf<L>>(a, -2 * a, a, 0, t, order);
+}
+
+// How many of a filter's K taps lie before the pixel at or below the position.
+template <int K>
+constexpr int kLeadingTaps = K == 4 ? 1 : 0;
+
+// The weights of the nearest (K = 1), linear (2) or cubic (4) filter, differentiated `order` times.
+template <int K, class L>
+PHI_INLINE void filter_weights(L fraction, int order, L (&weight)[K]) {
+  const L one = splat<L>(1);
+  if constexpr (K == 1) {
+    weight[0] = order == 0 ? one : L{};
+  } else if constexpr (K == 2) {
+    weight[0] = order == 0 ? one - fraction : order == 1 ? -one : L{};
+    weight[1] = order == 0 ? fraction : order == 1 ? one : L{};
+  } else {
+    const RealOf<L> a = -0.75;
+    const L mirror = order % 2 ? -one : one;
+    weight[0] = keys_far(a, fraction, order);
+    weight[1] = keys_near(a, fraction, order);
+    weight[2] = mirror * keys_near(a, one - fraction, order);
+    weight[3] = mirror * keys_far(a, one - fraction, order);
+  }
+}
+
+}  // namespace torch_phi::PHI_TARGET

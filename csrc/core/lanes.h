@@ -1,0 +1,100 @@
+// The maths in core/ is written for a "lane type": a scalar on a CUDA thread, a vector on the CPU.
+// Both have arithmetic, comparisons and `mask ? a : b`; Lane<L> supplies the rest.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+// Each build of the kernels gets its own namespace. Otherwise the linker would keep one copy of
+// every inline function, and baseline code could end up running AVX2 instructions.
+#ifndef PHI_TARGET
+#ifdef __CUDACC__
+#define PHI_TARGET cuda
+#else
+#define PHI_TARGET baseline
+#endif
+#endif
+
+#ifdef __CUDACC__
+#define PHI_INLINE __host__ __device__ __forceinline__
+#else
+#define PHI_INLINE inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDA_ARCH__)
+#define PHI_UNROLL _Pragma("unroll")
+#elif defined(__AVX2__)
+#define PHI_UNROLL _Pragma("GCC unroll 16")
+#else
+#define PHI_UNROLL
+#endif
+
+namespace torch_phi::PHI_TARGET {
+
+// Single precision goes with 32-bit offsets, double precision with 64-bit ones.
+template <class Real>
+using OffsetFor = std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>;
+
+template <class L>
+struct Lane {
+  using Real = L;
+  using Offset = OffsetFor<L>;
+  static PHI_INLINE L floor(L x) { return std::floor(x); }
+  static PHI_INLINE L round_even(L x) { return std::rint(x); }
+  static PHI_INLINE Offset to_offset(L whole) { return static_cast<Offset>(whole); }
+};
+
+template <class L>
+using RealOf = typename Lane<L>::Real;
+template <class L>
+using OffsetOf = typename Lane<L>::Offset;
+template <class L>
+using MaskOf = decltype(L{} < L{});
+
+template <class L>
+PHI_INLINE L splat(RealOf<L> x) {
+  return x - L{};
+}
+
+template <class L>
+PHI_INLINE L smaller(L a, L b) {
+  return a < b ? a : b;
+}
+
+template <class L>
+PHI_INLINE L larger(L a, L b) {
+  return a > b ? a : b;
+}
+
+// NaN becomes `low`, so a clamped coordinate is always safe to turn into an index.
+template <class L>
+PHI_INLINE L clamp(L x, RealOf<L> low, RealOf<L> high) {
+  return smaller(larger(x, splat<L>(low)), splat<L>(high));
+}
+
+template <class L>
+PHI_INLINE MaskOf<L> is_finite(L x) {
+  return x * L{} == L{};
+}
+
+// A tap without weight contributes nothing, even if it holds NaN or infinity.
+template <class L>
+PHI_INLINE L weighted(L weight, L value) {
+  return weight != L{} ? weight * value : L{};
+}
+
+template <class L>
+PHI_INLINE void add_weighted(L& sum, L weight, L value) {
+  sum = weight != L{} ? sum + weight * value : sum;
+}
+
+PHI_INLINE constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return (a + b - 1) / b;
+}
+
+PHI_INLINE constexpr int64_t round_up(int64_t a, int64_t b) {
+  return ceil_div(a, b) * b;
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,28 @@
+// What a resizer is asked to do along one axis.
+#pragma once
+
+#include <cstdint>
+
+namespace torch_phi {
+
+// The values of these enums are stored in exported programs: only ever append.
+enum class ResizeFilter { Nearest, Linear, Cubic, Area, Lanczos };
+
+// Where output pixel j lies in the input, at r input pixels per output pixel.
+enum class Alignment {
+  Centres,       // r (j + 1/2) - 1/2
+  Corners,       // r j, with r = (in - 1) / (out - 1)
+  Origin,        // r j
+  ExactCentres,  // as Centres with r = in / out, but the nearest pixel is found in integers
+};
+
+// Length, ratio and alignment are kept apart: torch and Paddle derive them in different ways.
+struct ResizeAxis {
+  int64_t in, out;
+  double ratio;
+  ResizeFilter filter;
+  Alignment alignment;
+  bool antialias;
+};
+
+}  // namespace torch_phi

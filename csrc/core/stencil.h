@@ -1,0 +1,89 @@
+// A point's taps and their weights, over all axes.
+//
+// The sampler is linear in the image, and its derivative in a coordinate is the same sampler with
+// differentiated weights. So every derivative is a stencil of some order.
+#pragma once
+
+#include "core/boundaries.h"
+
+namespace torch_phi::PHI_TARGET {
+
+template <int Rank, int K>
+constexpr int kTapCount = K * kTapCount<Rank - 1, K>;
+template <int K>
+constexpr int kTapCount<0, K> = 1;
+
+// Taps are numbered with x running fastest.
+template <int K>
+PHI_INLINE constexpr int tap_along(int axis, int tap) {
+  return (axis == 0 ? tap : axis == 1 ? tap / K : tap / (K * K)) % K;
+}
+
+template <class L, int Rank, int K>
+struct Taps {
+  AxisTaps<L, K> axis[Rank];
+  OffsetOf<L> offset[Rank][K];
+
+  PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry) {
+    PHI_UNROLL
+    for (int a = 0; a < Rank; ++a) {
+      axis[a] = locate<K>(coordinate[a], geometry.image[a], geometry.rule.padding);
+      PHI_UNROLL
+      for (int k = 0; k < K; ++k) {
+        offset[a][k] = Lane<L>::to_offset(axis[a].index[k]) * geometry.image[a].stride;
+      }
+    }
+  }
+
+  PHI_INLINE OffsetOf<L> offset_of(int tap) const {
+    OffsetOf<L> sum = offset[0][tap_along<K>(0, tap)];
+    PHI_UNROLL
+    for (int a = 1; a < Rank; ++a) sum += offset[a][tap_along<K>(a, tap)];
+    return sum;
+  }
+};
+
+template <class L, int Rank, int K>
+struct Stencil {
+  L weight[Rank][K];  // zero for taps that read the fill value
+  L fill_weight;
+
+  Stencil() = default;
+  // `order` is raised by one along `extra_axis`, if that names an axis.
+  PHI_INLINE Stencil(const Taps<L, Rank, K>& taps, const int* order, int extra_axis = -1) {
+    L image_share = splat<L>(1);
+    MaskOf<L> reads_fill{};
+    bool differentiated = false;
+    PHI_UNROLL
+    for (int a = 0; a < Rank; ++a) {
+      const AxisTaps<L, K>& axis = taps.axis[a];
+      const int times = order[a] + (a == extra_axis);
+      differentiated |= times > 0;
+      L filter[K];
+      filter_weights(axis.fraction, times, filter);
+      for (int i = 0; i < times && i < K; ++i) {
+        PHI_UNROLL
+        for (int k = 0; k < K; ++k) filter[k] *= axis.gain;
+      }
+      L sum{};
+      PHI_UNROLL
+      for (int k = 0; k < K; ++k) {
+        weight[a][k] = axis.inside[k] ? filter[k] : L{};
+        sum += weight[a][k];
+        reads_fill = reads_fill | (weight[a][k] != filter[k]);
+      }
+      image_share *= sum;
+    }
+    // The weights of a filter sum to one, and those of its derivatives to zero.
+    fill_weight = reads_fill ? RealOf<L>(differentiated ? 0 : 1) - image_share : L{};
+  }
+
+  PHI_INLINE L weight_of(int tap) const {
+    L product = weight[0][tap_along<K>(0, tap)];
+    PHI_UNROLL
+    for (int a = 1; a < Rank; ++a) product *= weight[a][tap_along<K>(a, tap)];
+    return product;
+  }
+};
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,110 @@
+// The resizer's one piece of arithmetic: a weighted sum of runs of elements.
+#pragma once
+
+#include "cpu/simd.h"
+
+namespace torch_phi::PHI_TARGET {
+
+template <int K, class From, class To, class Weight, class Run>
+PHI_INLINE void blend_few(Run run, const Weight* weights, int64_t length, To* target) {
+  using V = Vec<Weight>;
+  const From* runs[K];
+  V weight[K];
+  PHI_UNROLL
+  for (int k = 0; k < K; ++k) runs[k] = run(k), weight[k] = splat<V>(weights[k]);
+  for_each_vector<kLanes<Weight>>(length, [&](int64_t i) PHI_LAMBDA {
+    V sum = weight[0] * load(runs[0] + i);
+    PHI_UNROLL
+    for (int k = 1; k < K; ++k) sum += weight[k] * load(runs[k] + i);
+    store(target + i, sum);
+  });
+}
+
+// Several vectors at once, which hides the latency of the long sums.
+template <int Vectors, class To, class Weight, class Run>
+PHI_INLINE void blend_many(Run run, const Weight* weights, int64_t count, int64_t length,
+                           To* target) {
+  constexpr int kCount = kLanes<Weight>;
+  for_each_vector<Vectors * kCount>(length, [&](int64_t i) PHI_LAMBDA {
+    Vec<Weight> sums[Vectors] = {};
+    for (int64_t k = 0; k < count; ++k) {
+      const auto* source = run(k) + i;
+      PHI_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[v] += weights[k] * load(source + v * kCount);
+    }
+    PHI_UNROLL
+    for (int v = 0; v < Vectors; ++v) store(target + i + v * kCount, sums[v]);
+  });
+}
+
+// target[i] = sum over k < count of weights[k] * run(k)[i], for i < length.
+template <class From, class To, class Weight, class Run>
+PHI_INLINE void blend(Run run, const Weight* weights, int /*fraction_bits*/, int64_t count,
+                      int64_t length, To* target) {
+  constexpr int kCount = kLanes<Weight>;
+  if (length < kCount) {
+    for (int64_t i = 0; i < length; ++i) {
+      Weight sum = 0;
+      for (int64_t k = 0; k < count; ++k) sum += weights[k] * widen<Weight>(run(k)[i]);
+      target[i] = narrow<To>(sum);
+    }
+  } else if (count == 2) {
+    blend_few<2, From>(run, weights, length, target);
+  } else if (count == 4) {
+    blend_few<4, From>(run, weights, length, target);
+  } else if (length >= 6 * kCount) {
+    blend_many<6>(run, weights, count, length, target);
+  } else if (length >= 3 * kCount) {
+    blend_many<3>(run, weights, count, length, target);
+  } else {
+    blend_many<1>(run, weights, count, length, target);
+  }
+}
+
+// The same in fixed point, rounded and clamped.
+template <class From, class To, class Run>
+PHI_INLINE void blend(Run run, const int16_t* weights, int fraction_bits, int64_t count,
+                      int64_t length, uint8_t* target) {
+  const int32_t half = (1 << fraction_bits) / 2;
+#ifdef __AVX2__
+  // One instruction multiplies two taps of eight elements and adds the pairs.
+  const auto by_vectors = [&](auto taps) PHI_LAMBDA {
+    for_each_vector<32>(length, [&](int64_t i) PHI_LAMBDA {
+      const __m256i zero = _mm256_setzero_si256();
+      Ints sums[4] = {half + Ints{}, half + Ints{}, half + Ints{}, half + Ints{}};
+      for (int64_t k = 0; k < taps; k += 2) {
+        const __m256i pair = _mm256_set1_epi32(load_bits<int32_t>(weights + k));
+        const auto a = load_bits<__m256i>(run(k) + i);
+        const auto b = load_bits<__m256i>(run(smaller<int64_t>(k + 1, taps - 1)) + i);
+        const __m256i low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
+        sums[0] += Ints(_mm256_madd_epi16(_mm256_unpacklo_epi8(low, zero), pair));
+        sums[1] += Ints(_mm256_madd_epi16(_mm256_unpackhi_epi8(low, zero), pair));
+        sums[2] += Ints(_mm256_madd_epi16(_mm256_unpacklo_epi8(high, zero), pair));
+        sums[3] += Ints(_mm256_madd_epi16(_mm256_unpackhi_epi8(high, zero), pair));
+      }
+      const auto whole = [&](int v) {
+        return _mm256_srav_epi32(__m256i(sums[v]), _mm256_set1_epi32(fraction_bits));
+      };
+      store_bits(target + i, _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
+                                                 _mm256_packs_epi32(whole(2), whole(3))));
+    });
+  };
+  if (length >= 32) {
+    return count == 2 ? by_vectors(std::integral_constant<int, 2>{}) : by_vectors(count);
+  }
+#endif
+  constexpr int kBlock = 32;
+  for (int64_t first = 0; first < length; first += kBlock) {
+    const int size = smaller<int64_t>(kBlock, length - first);
+    int32_t sums[kBlock] = {};
+    for (int64_t k = 0; k < count; ++k) {
+      const uint8_t* source = run(k) + first;
+      for (int i = 0; i < size; ++i) sums[i] += weights[k] * source[i];
+    }
+    for (int i = 0; i < size; ++i) {
+      target[first + i] = smaller(larger((sums[i] + half) >> fraction_bits, 0), 255);
+    }
+  }
+}
+
+}  // namespace torch_phi::PHI_TARGET

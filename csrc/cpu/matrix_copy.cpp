@@ -1,0 +1,172 @@
+#include "cpu/matrix_copy.h"
+
+#include <utility>
+
+#include "cpu/shuffles.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+template <class From, class To>
+class Copy {
+ public:
+  Copy(Matrix from, Matrix to, int64_t rows, int64_t columns)
+      : from_(from), to_(to), rows_(rows), columns_(columns) {}
+
+  void run() {
+    // Turn the job so that the target's rows are contiguous, or else long.
+    const bool rows_contiguous = to_.column_stride == 1 && columns_ >= kCount;
+    const bool columns_contiguous = to_.row_stride == 1 && rows_ >= kCount;
+    if (!rows_contiguous && (columns_contiguous || rows_ > columns_)) transpose_job();
+    if (is_one_run()) {
+      columns_ *= std::exchange(rows_, 1);
+      from_.column_stride = to_.column_stride = 1;
+    }
+    if constexpr (std::is_same_v<SumFor<From>, SumFor<To>>) {
+      if (columns_ >= kCount) return by_vectors();
+    }
+    for (int64_t r = 0; r < rows_; ++r) {
+      for (int64_t c = 0; c < columns_; ++c) {
+        *target(r, c) = narrow<To>(widen<SumFor<From>>(*source(r, c)));
+      }
+    }
+  }
+
+ private:
+  using V = Vec<SumFor<From>>;
+  static constexpr int kCount = kLanes<SumFor<From>>;
+
+  const From* source(int64_t r, int64_t c) const {
+    return static_cast<const From*>(from_.data) + r * from_.row_stride + c * from_.column_stride;
+  }
+
+  To* target(int64_t r, int64_t c) const {
+    return static_cast<To*>(to_.data) + r * to_.row_stride + c * to_.column_stride;
+  }
+
+  void transpose_job() {
+    std::swap(from_.row_stride, from_.column_stride);
+    std::swap(to_.row_stride, to_.column_stride);
+    std::swap(rows_, columns_);
+  }
+
+  bool is_one_run() const {
+    return from_.row_stride == to_.row_stride && from_.column_stride == to_.column_stride &&
+           ((to_.column_stride == 1 && to_.row_stride == columns_) ||
+            (to_.row_stride == 1 && to_.column_stride == rows_));
+  }
+
+  bool holds_pairs(const Matrix& m) const {
+    return rows_ == 2 && m.row_stride == 1 && m.column_stride == 2;
+  }
+
+  // A copy of the job, so that the compiler knows that stores leave its strides alone.
+  void by_vectors() const {
+    const Copy job = *this;
+    if (to_.column_stride != 1) {
+      return holds_pairs(to_) && from_.column_stride == 1 ? job.join_pairs() : job.to_strided();
+    }
+    if (from_.column_stride == 1) return job.row_by_row();
+    if (from_.row_stride == 1 && rows_ >= kCount) return job.transposed();
+    return holds_pairs(from_) ? job.split_pairs() : job.from_strided();
+  }
+
+  PHI_INLINE V load_columns(int64_t r, int64_t c) const {
+    if (from_.column_stride == 1) return load(source(r, c));
+    if (from_.column_stride == 0) return splat<V>(widen<SumFor<From>>(*source(r, c)));
+    V values;
+    gather<1, From>([&](int i) { return source(r, c + i); }, &values);
+    return values;
+  }
+
+  PHI_INLINE void row_by_row() const {
+    for (int64_t r = 0; r < rows_; ++r) {
+      const From* from = source(r, 0);
+      To* to = target(r, 0);
+      for_each_vector<kCount>(columns_, [&](int64_t c) { store(to + c, load(from + c)); });
+    }
+  }
+
+  PHI_INLINE void transposed() const {
+    const auto block = [&](int64_t r, int64_t c) PHI_LAMBDA {
+      V rows[kCount];
+      const From* from = source(r, c);
+      load_transposed<From>([&](int i) { return from + i * from_.column_stride; }, rows);
+      To* to = target(r, c);
+      PHI_UNROLL
+      for (int i = 0; i < kCount; ++i) store(to + i * to_.row_stride, rows[i]);
+    };
+    // Walk along the longer side, so that only a few streams of cache lines are open at once.
+    if (rows_ > columns_) {
+      for_each_vector<kCount>(columns_, [&](int64_t c) {
+        for_each_vector<kCount>(rows_, [&](int64_t r) { block(r, c); });
+      });
+    } else {
+      for_each_vector<kCount>(rows_, [&](int64_t r) {
+        for_each_vector<kCount>(columns_, [&](int64_t c) { block(r, c); });
+      });
+    }
+  }
+
+  PHI_INLINE void split_pairs() const {
+    const From* from = source(0, 0);
+    To *first = target(0, 0), *second = target(1, 0);
+    for_each_vector<kCount>(columns_, [&](int64_t c) {
+      V even, odd;
+      deinterleave(load(from + 2 * c), load(from + 2 * c + kCount), even, odd);
+      store(first + c, even);
+      store(second + c, odd);
+    });
+  }
+
+  PHI_INLINE void join_pairs() const {
+    for_each_vector<kCount>(columns_, [&](int64_t c) {
+      V a, b;
+      interleave(load(source(0, c)), load(source(1, c)), a, b);
+      store(target(0, c), a);
+      store(target(0, c) + kCount, b);
+    });
+  }
+
+  PHI_INLINE void from_strided() const {
+    for_each_vector<kCount>(columns_, [&](int64_t c) {
+      for (int64_t r = 0; r < rows_; ++r) store(target(r, c), load_columns(r, c));
+    });
+  }
+
+  PHI_INLINE void to_strided() const {
+    for_each_vector<kCount>(columns_, [&](int64_t c) {
+      for (int64_t r = 0; r < rows_; ++r) {
+        To narrowed[kCount];
+        store(narrowed, load_columns(r, c));
+        PHI_UNROLL
+        for (int i = 0; i < kCount; ++i) *target(r, c + i) = narrowed[i];
+      }
+    });
+  }
+
+  Matrix from_, to_;
+  int64_t rows_, columns_;
+};
+
+template <class Real>
+bool copy_if_one_is(const Matrix& from, const Matrix& to, int64_t rows, int64_t columns) {
+  const bool reads_real = from.dtype == kDtypeOf<Real>;
+  if (!reads_real && to.dtype != kDtypeOf<Real>) return false;
+  visit_blendable(reads_real ? to.dtype : from.dtype, [&](auto* other) {
+    using T = Pointee<decltype(other)>;
+    reads_real ? Copy<Real, T>(from, to, rows, columns).run()
+               : Copy<T, Real>(from, to, rows, columns).run();
+  });
+  return true;
+}
+
+}  // namespace
+
+void copy_matrix(Matrix from, Matrix to, int64_t rows, int64_t columns) {
+  if (!copy_if_one_is<float>(from, to, rows, columns)) {
+    copy_if_one_is<double>(from, to, rows, columns);
+  }
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,323 @@
+// Separable resizing. Rows flow from one pass to the next through small rings, so no intermediate
+// of the full size exists, and the pass that leaves less work for the other goes first.
+#include "cpu/blend.h"
+#include "cpu/matrix_copy.h"
+#include "cpu/parallel.h"
+#include "cpu/resize_planes.h"
+#include "cpu/resize_tables.h"
+#include "cpu/strips.h"
+#include "kernels/entry_points.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+// Work is the type of what lies between passes: float, double, or uint8_t in fixed point.
+template <class Work>
+using TableFor = HostTable<std::conditional_t<std::is_integral_v<Work>, int16_t, Work>>;
+
+// Output row j, from the input rows that it reads.
+template <class Work, class From, class To>
+void blend_rows(const TableFor<Work>& table, int64_t j, const From* const* rows, int64_t length,
+                To* target) {
+  blend<From, To>([rows](int64_t k) { return rows[k]; }, table.row(j), table.fraction_bits,
+                  table.spans[j].count, length, target);
+}
+
+// Output pixels [first, last) of a row whose pixel `origin` is at `source`.
+template <class Work, class From, class To, class Length>
+void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, const From* source,
+                  int64_t origin, Length pixel, To* target) {
+  const Span* spans = table.spans.data();
+  const auto* weights = table.row(first);
+  const int64_t width = table.width;
+  const int fraction_bits = table.fraction_bits;
+  for (int64_t j = first; j < last; ++j, weights += width, target += pixel) {
+    const From* start = source + (spans[j].first - origin) * pixel;
+    blend<From, To>([=](int64_t k) { return start + k * pixel; }, weights, fraction_bits,
+                    spans[j].count, pixel, target);
+  }
+}
+
+// The pass along W, for up to `height` rows at a time.
+template <class Work>
+class RowResizer {
+ public:
+  static constexpr int kRows = kLanes<Work>;
+
+  RowResizer(const TableFor<Work>& table, int64_t pixel, bool in_strips)
+      : height(in_strips ? kRows : 1),
+        table_(table),
+        pixel_(pixel),
+        room_(larger(kStripColumns / pixel, 2 * table.longest)),
+        strips_(in_strips ? 2 * room_ * pixel * kRows : 0) {}
+
+  // Both lists have room for `height` rows.
+  template <class From, class To>
+  void resize(const From** sources, To** targets, int count) const {
+    if (height == 1) {
+      return blend_pixels<Work>(table_, 0, table_.rows(), sources[0], 0, pixel_, targets[0]);
+    }
+    for (int r = count; r < kRows; ++r) sources[r] = sources[0], targets[r] = targets[0];
+    Work *in = strips_.get(), *out = in + room_ * pixel_ * kRows;
+    const Span* spans = table_.spans.data();
+    for (int64_t first = 0, last; first < table_.rows(); first = last) {
+      const int64_t origin = spans[first].first;
+      last = smaller(first + room_, table_.rows());
+      while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
+      load_strip(sources, origin * pixel_, (spans[last - 1].end() - origin) * pixel_, in);
+      if (pixel_ == 1) {
+        blend_pixels<Work>(table_, first, last, in, origin, std::integral_constant<int, kRows>{}, out);
+      } else {
+        blend_pixels<Work>(table_, first, last, in, origin, pixel_ * kRows, out);
+      }
+      store_strip(out, first * pixel_, (last - first) * pixel_, targets);
+    }
+  }
+
+  const int height;
+
+ private:
+  static constexpr int64_t kStripColumns = 384;  // two strips of this many vectors stay in L1
+
+  const TableFor<Work>& table_;
+  const int64_t pixel_, room_;
+  const Scratch<Work> strips_;
+};
+
+template <class Work>
+struct Plan {
+  Plan(const Resize& job)
+      : volumes(job),
+        x(table(job, 0)),
+        y(table(job, 1)),
+        z(table(job, 2)),
+        in_length(job.input.size[0] * volumes.pixel),
+        out_length(job.output.size[0] * volumes.pixel),
+        row_stride(job.input.stride[1]) {
+    const int64_t rows = volumes.count * larger(job.input.size[1], y->rows()) * z->rows();
+    in_strips = volumes.pixel < kLanes<Work> && rows * 4 > kLanes<Work> * volumes.pixel;
+    const int64_t moves = (in_length + out_length) * (in_strips ? 3 : 1);
+    const int64_t row_cost = moves + x->taps * volumes.pixel;
+    const int64_t x_first = static_cast<int64_t>(y->used.size()) * row_cost + y->taps * out_length;
+    const int64_t y_first = y->rows() * row_cost + y->taps * in_length;
+    // uint8 is rounded between the passes, so their order is part of its result.
+    rows_first = std::is_integral_v<Work> || x_first < y_first;
+    plane_cost = smaller(x_first, y_first) / 4;
+  }
+
+  static auto table(const Resize& job, int a) {
+    using Weight = typename decltype(TableFor<Work>::weights)::value_type;
+    return host_table<Weight>(job.axis[a], job.transposed);
+  }
+
+  const Volumes volumes;
+  const std::shared_ptr<const TableFor<Work>> x, y, z;
+  const int64_t in_length, out_length, row_stride;
+  bool in_strips, rows_first;
+  int64_t plane_cost;
+};
+
+// Counts through the rows of a stack of planes.
+template <class T, class PlaneAt>
+class RowCursor {
+ public:
+  RowCursor(PlaneAt plane_at, int64_t rows_per_plane, int64_t first)
+      : plane(first / rows_per_plane),
+        row(first % rows_per_plane),
+        plane_at_(plane_at),
+        rows_(rows_per_plane) {}
+
+  const T* data() {
+    if (data_ == nullptr) data_ = static_cast<const T*>(plane_at_(plane));
+    return data_;
+  }
+
+  void advance() {
+    if (++row == rows_) row = 0, ++plane, data_ = nullptr;
+  }
+
+  int64_t plane, row;
+
+ private:
+  PlaneAt plane_at_;
+  int64_t rows_;
+  const T* data_ = nullptr;
+};
+
+// The passes along W and H. All planes form one tall image, so small ones still fill the strips.
+template <class Work>
+class PlaneResizer {
+ public:
+  using PlaneAt = c10::function_ref<const void*(int64_t)>;
+
+  explicit PlaneResizer(const Plan<Work>& plan)
+      : plan_(plan),
+        y_(*plan.y),
+        along_x_(*plan.x, plan.volumes.pixel, plan.in_strips && !plan.x->is_identity),
+        slots_(along_x_.height + (plan.rows_first ? y_.longest : 0)),
+        // The odd line keeps the rows of a strip out of each other's cache sets.
+        pitch_(round_up(plan.rows_first ? plan.out_length : plan.in_length, 128 / sizeof(Work)) +
+               64 / sizeof(Work)),
+        ring_(plan.x->is_identity || y_.is_identity ? 0 : slots_ * pitch_),
+        taps_(y_.longest) {}
+
+  // Writes rows [first, last) of the tall output, of which row 0 is at `out`.
+  template <class From, class To>
+  void resize(PlaneAt plane_at, int64_t first, int64_t last, To* out) {
+    RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
+    To* target = out + first * plan_.out_length;
+    if (plan_.x->is_identity) {
+      for (int64_t r = first; r < last; ++r, target += plan_.out_length) down_columns(cursor, target);
+    } else if (plan_.rows_first && !y_.is_identity) {
+      rows_then_columns<From>(plane_at, first, last, target);
+    } else {
+      columns_then_rows(cursor, last - first, target);
+    }
+  }
+
+ private:
+  static constexpr int kRows = kLanes<Work>;
+
+  Work* slot(int64_t i) const { return ring_.get() + i * pitch_; }
+
+  template <class From, class To>
+  void down_columns(RowCursor<From, PlaneAt>& cursor, To* target) {
+    const Span span = y_.spans[cursor.row];
+    const auto rows = reinterpret_cast<const From**>(taps_.get());
+    for (int64_t k = 0; k < span.count; ++k) {
+      rows[k] = cursor.data() + (span.first + k) * plan_.row_stride;
+    }
+    blend_rows<Work>(y_, cursor.row, rows, plan_.in_length, target);
+    cursor.advance();
+  }
+
+  template <class From, class To>
+  void columns_then_rows(RowCursor<From, PlaneAt>& cursor, int64_t rows, To* target) {
+    const From* inputs[kRows];
+    const Work* blended[kRows];
+    To* targets[kRows];
+    for (; rows > 0; rows -= along_x_.height) {
+      const int count = smaller<int64_t>(along_x_.height, rows);
+      for (int r = 0; r < count; ++r, target += plan_.out_length) {
+        targets[r] = target;
+        if (y_.is_identity) {
+          inputs[r] = cursor.data() + cursor.row * plan_.row_stride;
+          cursor.advance();
+        } else {
+          blended[r] = slot(r);
+          down_columns(cursor, slot(r));
+        }
+      }
+      y_.is_identity ? along_x_.resize(inputs, targets, count)
+                     : along_x_.resize(blended, targets, count);
+    }
+  }
+
+  // Input rows are numbered among those in use, through all planes.
+  template <class From, class To>
+  void rows_then_columns(PlaneAt plane_at, int64_t first, int64_t last, To* target) {
+    const int64_t used = y_.used.size(), height = y_.rows();
+    const auto first_input = [&](int64_t row) {
+      return row / height * used + y_.first_used[row % height];
+    };
+    const int64_t end = first_input(last - 1) + y_.spans[(last - 1) % height].count;
+    int64_t made = first_input(first), next_slot = 0;
+    RowCursor<From, PlaneAt> cursor(plane_at, used, made);
+    const From* sources[kRows];
+    Work* resized[kRows];
+    const auto rows = reinterpret_cast<const Work**>(taps_.get());
+
+    int64_t j = first % height, plane_start = first / height * used;
+    for (int64_t row = first; row < last; ++row, target += plan_.out_length) {
+      const int64_t start = plane_start + y_.first_used[j], count = y_.spans[j].count;
+      while (made < start + count) {
+        const int batch = smaller<int64_t>(along_x_.height, end - made);
+        for (int r = 0; r < batch; ++r, cursor.advance()) {
+          sources[r] = cursor.data() + y_.used[cursor.row] * plan_.row_stride;
+          resized[r] = slot(next_slot);
+          if (++next_slot == slots_) next_slot = 0;
+        }
+        along_x_.resize(sources, resized, batch);
+        made += batch;
+      }
+      for (int64_t k = 0, i = next_slot - (made - start); k < count; ++k, ++i) {
+        rows[k] = slot(i < 0 ? i + slots_ : i);
+      }
+      blend_rows<Work>(y_, j, rows, plan_.out_length, target);
+      if (++j == height) j = 0, plane_start += used;
+    }
+  }
+
+  const Plan<Work>& plan_;
+  const TableFor<Work>& y_;
+  const RowResizer<Work> along_x_;
+  const int64_t slots_, pitch_;
+  const Scratch<Work> ring_;
+  const Scratch<const void*> taps_;
+};
+
+// Writes slices [first, last) of all volumes, from a ring of slices resized along W and H.
+template <class Work, class T>
+void resize_slices(const Plan<Work>& plan, int64_t first, int64_t last, T* out) {
+  const TableFor<Work>& z = *plan.z;
+  const int64_t height = plan.y->rows(), area = height * plan.out_length;
+  PlaneResizer<Work> planes(plan);
+  const Scratch<Work> ring(z.longest * area);
+  std::vector<const Work*> slices(z.longest);
+  int64_t made = 0;
+  for (int64_t slice = first; slice < last; ++slice) {
+    const int64_t volume = slice / z.rows(), j = slice % z.rows();
+    const Span span = z.spans[j];
+    if (j == 0) made = 0;
+    for (int64_t i = span.first; i < span.end(); ++i) {
+      Work* resized = ring.get() + i % z.longest * area;
+      slices[i - span.first] = resized;
+      if (i < made) continue;
+      planes.template resize<T>([&](int64_t) { return plan.volumes.slice(volume, i); }, 0, height,
+                                resized);
+      made = i + 1;
+    }
+    blend_rows<Work>(z, j, slices.data(), area, out + slice * area);
+  }
+}
+
+template <class Work, class T>
+void resize_as(const Resize& job) {
+  const Plan<Work> plan(job);
+  T* out = static_cast<T*>(job.output.data);
+  const int64_t depth = plan.z->rows(), height = plan.y->rows();
+  const int64_t planes = plan.volumes.count * depth;
+  if (!plan.z->is_identity) {
+    const int64_t cost = plan.plane_cost * ceil_div(plan.z->used.size(), depth);
+    return parallel_for(planes, cost, [&](int64_t first, int64_t last) {
+      resize_slices(plan, first, last, out);
+    });
+  }
+  const auto plane_at = [&](int64_t plane) {
+    return plan.volumes.slice(plane / depth, plane % depth);
+  };
+  parallel_for(planes * height, plan.plane_cost / height, [&](int64_t first, int64_t last) {
+    PlaneResizer<Work>(plan).template resize<T>(plane_at, first, last, out);
+  });
+}
+
+// With more taps than this, 16-bit weights are too coarse.
+bool suits_fixed_point(const Resize& job) {
+  constexpr int64_t kMostTaps = 4096;
+  return table_width(job.axis[0]) <= kMostTaps && table_width(job.axis[1]) <= kMostTaps &&
+         table_width(job.axis[2]) <= kMostTaps;
+}
+
+}  // namespace
+
+void resize(const Resize& job, Runtime&) {
+  if (job.input.dtype == Dtype::Byte && suits_fixed_point(job)) {
+    return resize_as<uint8_t, uint8_t>(job);
+  }
+  visit_blendable(job.input.dtype, [&](auto* type) {
+    using T = Pointee<decltype(type)>;
+    resize_as<SumFor<T>, T>(job);
+  });
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,104 @@
+#include "core/stencil.h"
+#include "cpu/windows.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+template <class To, class V>
+PHI_INLINE void store_as(To* target, V x) {
+  constexpr int kCount = sizeof(V) / sizeof(x[0]);
+  store_bits(target, __builtin_convertvector(x, Vec<To, kCount * sizeof(To)>));
+}
+
+// Plans a vector of points of which some have taps outside the image.
+template <class Real, class Sum, int Rank, int K>
+__attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
+                                            const Geometry<Real>& geometry, Real fill, int p,
+                                            Windows<Sum>& windows) {
+  using V = Vec<Real>;
+  V coordinate[Rank];
+  for (int a = 0; a < Rank; ++a) coordinate[a] = load(points.along[a] + p);
+  const Taps<V, Rank, K> taps(coordinate, geometry);
+  const Stencil<V, Rank, K> stencil(taps, geometry.rule.order);
+  OffsetOf<V> start{};
+  MaskOf<V> wraps{};
+  PHI_UNROLL
+  for (int a = 0; a < Rank; ++a) {
+    const V* index = taps.axis[a].index;
+    V first = splat<V>(larger<Real>(geometry.image[a].size - K, 0));
+    PHI_UNROLL
+    for (int k = 0; k < K; ++k) first = smaller(first, index[k]);
+    start += Lane<V>::to_offset(first) * geometry.image[a].stride;
+    PHI_UNROLL
+    for (int slot = 0; slot < K; ++slot) {
+      V weight{};
+      PHI_UNROLL
+      for (int k = 0; k < K; ++k) {
+        weight += index[k] - first == Real(slot) ? stencil.weight[a][k] : V{};
+      }
+      store_as(windows.weight[a][slot] + p, weight);
+      wraps |= index[slot] - first >= Real(K);
+    }
+  }
+  store_as(windows.start + p, start);
+  if (windows.has_fill) store_as(windows.fill + p, weighted(stencil.fill_weight, splat<V>(fill)));
+  windows.wrapped |= uint32_t{any(wraps)} << p / windows.kGroup;
+}
+
+template <class Real, class Sum, int Rank, int K>
+void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
+          Windows<Sum>& windows) {
+  using V = Vec<Real>;
+  const int count = windows.count = points.count;
+  windows.wrapped = 0;
+  if (windows.has_fill) std::memset(windows.fill, 0, sizeof windows.fill);
+  const int* order = geometry.rule.order;
+  bool never_plain = false;
+  ImageAxis<Real> image[Rank];
+  for (int a = 0; a < Rank; ++a) {
+    image[a] = geometry.image[a];
+    never_plain |= order[a] > 0 || image[a].size < K;
+  }
+
+  // Every vector is first planned as if it lay inside the image, in a loop free of branches.
+  int at_edge[kTile / kLanes<Real> + 1], edges = 0;
+  for (int p = 0; p < round_up(count, kLanes<Sum>); p += kLanes<Real>) {
+    OffsetOf<V> start{};
+    MaskOf<V> outside{};
+    PHI_UNROLL
+    for (int a = 0; a < Rank; ++a) {
+      const V position = image[a].position(load(points.along[a] + p));
+      const V cell = cell_of<K>(position);
+      const V first = clamp(cell - Real(kLeadingTaps<K>), 0, larger<Real>(image[a].size - K, 0));
+      outside |= first + Real(kLeadingTaps<K>) != cell;
+      start += Lane<V>::to_offset(first) * image[a].stride;
+      V weight[K];
+      filter_weights(position - cell, 0, weight);
+      PHI_UNROLL
+      for (int k = 0; k < K; ++k) store_as(windows.weight[a][k] + p, weight[k]);
+    }
+    store_as(windows.start + p, start);
+    at_edge[edges] = p;
+    edges += any(outside) | never_plain;
+  }
+  for (int i = 0; i < edges; ++i) {
+    plan_at_edge<Real, Sum, Rank, K>(points, geometry, fill, at_edge[i], windows);
+  }
+}
+
+}  // namespace
+
+template <class Real, class Sum>
+WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
+  return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
+    return visit_constant<2, 4>(job.rule.taps, [](auto k) {
+      return &plan<Real, Sum, decltype(rank)::value, decltype(k)::value>;
+    });
+  });
+}
+
+template WindowPlanner<float, float> window_planner(const Sampling&);
+template WindowPlanner<double, float> window_planner(const Sampling&);
+template WindowPlanner<double, double> window_planner(const Sampling&);
+
+}  // namespace torch_phi::PHI_TARGET

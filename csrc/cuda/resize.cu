@@ -1,0 +1,202 @@
+// A thread gathers one output pixel for a few channels. The tables are filled on the device, so
+// that nothing is copied from the host and a CUDA graph can replay the call.
+#include "core/resize_table.h"
+#include "cuda/indexing.h"
+#include "kernels/entry_points.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+template <class Real>
+struct Tables {
+  Table<Real> along[kMaxRank];
+
+  int64_t rows() const { return along[0].rows + along[1].rows + along[2].rows; }
+
+  // The axis of the row-th of all rows. Leaves the row's number in that axis.
+  PHI_INLINE int axis_of(int64_t& row) const {
+    int a = 0;
+    while (row >= along[a].rows) row -= along[a++].rows;
+    return a;
+  }
+};
+
+template <class Real>
+struct FillTables {
+  Resize job;
+  Tables<Real> tables;
+
+  PHI_INLINE void operator()(int64_t row) const {
+    const int a = tables.axis_of(row);
+    fill_row(job.axis[a], tables.along[a], row);
+  }
+};
+
+template <class Real>
+struct TransposeTables {
+  Tables<Real> forward, tables;
+
+  PHI_INLINE void operator()(int64_t row) const {
+    const int a = tables.axis_of(row);
+    fill_transposed_row(forward.along[a], tables.along[a], row);
+  }
+};
+
+template <class Real>
+Tables<Real> allocate_tables(const Resize& job, bool transposed, Runtime& runtime) {
+  Tables<Real> tables;
+  int64_t weight_count = 0;
+  for (int a = 0; a < kMaxRank; ++a) {
+    const ResizeAxis& axis = job.axis[a];
+    tables.along[a].rows = transposed ? axis.in : axis.out;
+    tables.along[a].width = transposed ? transposed_table_width(axis) : table_width(axis);
+    weight_count += tables.along[a].rows * tables.along[a].width;
+  }
+  Span* spans = allocate<Span>(tables.rows(), runtime);
+  Real* weights = allocate<Real>(weight_count, runtime);
+  for (Table<Real>& table : tables.along) {
+    table.spans = spans;
+    table.weights = weights;
+    spans += table.rows;
+    weights += table.rows * table.width;
+  }
+  return tables;
+}
+
+template <class Real>
+Tables<Real> make_tables(const Resize& job, Runtime& runtime) {
+  const Tables<Real> forward = allocate_tables<Real>(job, false, runtime);
+  launch(forward.rows(), FillTables<Real>{job, forward}, runtime);
+  if (!job.transposed) return forward;
+  const Tables<Real> turned = allocate_tables<Real>(job, true, runtime);
+  launch(turned.rows(), TransposeTables<Real>{forward, turned}, runtime);
+  return turned;
+}
+
+// Which output pixel and channels a thread takes.
+template <class Index>
+struct OutputPixels {
+  PointThreads<Index> threads;
+  Raster<Index> raster;
+  int64_t stride;
+
+  OutputPixels(const Resize& job, int width)
+      : threads(job.output.batch, job.output.channels / width, job.output.pixels(),
+                job.channels_last),
+        raster(job.output.size),
+        stride(job.channels_last ? job.output.channels : 1) {}
+};
+
+template <class Access>
+struct Gather {
+  using Real = typename Access::Real;
+  using Index = OffsetFor<Real>;
+  static constexpr int kWidth = Access::kWidth;
+
+  OutputPixels<Index> pixels;
+  Tables<Real> tables;
+  View input, output;
+
+  struct Band {
+    Index offset, step, count;
+    const Real* weights;
+  };
+
+  template <int Axis>
+  PHI_INLINE void sum_along(const Band* bands, int64_t n, int64_t channel, Index offset,
+                            Real (&sum)[kWidth]) const {
+    const Band& band = bands[Axis];
+    PHI_UNROLL
+    for (int i = 0; i < kWidth; ++i) sum[i] = 0;
+    for (Index k = 0; k < band.count; ++k) {
+      Real term[kWidth];
+      if constexpr (Axis == 0) {
+        Access::load(input, n, channel, offset + band.offset + k * band.step, term);
+      } else {
+        sum_along<Axis - 1>(bands, n, channel, offset + band.offset + k * band.step, term);
+      }
+      PHI_UNROLL
+      for (int i = 0; i < kWidth; ++i) sum[i] += band.weights[k] * term[i];
+    }
+    // uint8 is rounded after every pass, with halves going up as in fixed point.
+    if (Access::kAnyType && input.dtype == Dtype::Byte) {
+      sum[0] = std::floor(clamp(sum[0], 0, 255) + Real(0.5));
+    }
+  }
+
+  PHI_INLINE void operator()(int64_t thread) const {
+    const auto mine = pixels.threads.share(thread);
+    Index place[kMaxRank];
+    pixels.raster.split(mine.point, place);
+    Band bands[kMaxRank];
+    PHI_UNROLL
+    for (int a = 0; a < kMaxRank; ++a) {
+      const Table<Real>& table = tables.along[a];
+      const Span span = table.spans[place[a]];
+      bands[a] = {Index(span.first * input.stride[a]), Index(input.stride[a]), Index(span.count),
+                  table.weights + place[a] * table.width};
+    }
+    const auto& threads = pixels.threads;
+    for (int64_t unit = mine.first_unit; unit < threads.units; unit += threads.groups.base()) {
+      Real sum[kWidth];
+      sum_along<kMaxRank - 1>(bands, mine.n, unit * kWidth, 0, sum);
+      Access::store(output, mine.n, unit * kWidth, mine.point * pixels.stride, sum);
+    }
+  }
+};
+
+template <class Index>
+struct Pick {
+  OutputPixels<Index> pixels;
+  Resize job;
+  int width;
+
+  PHI_INLINE void operator()(int64_t thread) const {
+    const auto mine = pixels.threads.share(thread);
+    Index place[kMaxRank];
+    pixels.raster.split(mine.point, place);
+    int64_t offset = 0;
+    PHI_UNROLL
+    for (int a = 0; a < kMaxRank; ++a) {
+      if (job.axis[a].in > 1) offset += nearest_pixel(job.axis[a], place[a]) * job.input.stride[a];
+    }
+    const auto& threads = pixels.threads;
+    for (int64_t unit = mine.first_unit; unit < threads.units; unit += threads.groups.base()) {
+      copy_bits(job.output.at(mine.n, unit * width, mine.point * pixels.stride),
+                job.input.at(mine.n, unit * width, offset), width * job.input.element_bytes);
+    }
+  }
+};
+
+bool needs_64_bits(const Resize& job) {
+  const View& out = job.output;
+  return out.batch * out.channels * out.pixels() > kMost32BitThreads ||
+         job.input.plane_reach() >= INT32_MAX || job.input.pixels() >= INT32_MAX;
+}
+
+template <class Index>
+void launch_pick(const Resize& job, Runtime& runtime) {
+  const int width = copy_width(job.input, job.output);
+  const OutputPixels<Index> pixels(job, width);
+  launch(pixels.threads.count, Pick<Index>{pixels, job, width}, runtime);
+}
+
+}  // namespace
+
+void resize(const Resize& job, Runtime& runtime) {
+  const bool double_precision = job.input.dtype == Dtype::Double || needs_64_bits(job);
+  visit_access<true>(job.input, job.output, double_precision, [&](auto access) {
+    using Body = Gather<decltype(access)>;
+    const Body body{{job, Body::kWidth},
+                    make_tables<typename Body::Real>(job, runtime),
+                    job.input,
+                    job.output};
+    launch(body.pixels.threads.count, body, runtime);
+  });
+}
+
+void resize_nearest(const Resize& job, Runtime& runtime) {
+  needs_64_bits(job) ? launch_pick<int64_t>(job, runtime) : launch_pick<int32_t>(job, runtime);
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,18 @@
+// The functions behind a table of Kernels. cpu/ and cuda/ each define them all.
+#pragma once
+
+#include "core/lanes.h"
+#include "kernels/kernels.h"
+
+namespace torch_phi::PHI_TARGET {
+
+void sample(const Sampling& job, Runtime&);
+void sample_nearest(const Sampling& job, Runtime&);
+void scatter(const Sampling& job, Runtime&);
+void coords_gradient(const Sampling& job, const View& gradient, Runtime&);
+void affine_grid(const AffineGrid& job, Runtime&);
+void theta_gradient(const AffineGrid& job, Runtime&);
+void resize(const Resize& job, Runtime&);
+void resize_nearest(const Resize& job, Runtime&);
+
+}  // namespace torch_phi::PHI_TARGET

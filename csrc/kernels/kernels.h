@@ -1,0 +1,78 @@
+// What the operators ask of a device. The CPU builds and CUDA each fill in one table of Kernels.
+// Arguments are checked and outputs allocated before a kernel is called, and none is empty.
+#pragma once
+
+#include "core/resize_rule.h"
+#include "kernels/view.h"
+
+namespace torch_phi {
+
+struct Sampling {
+  SamplingRule rule;
+  int rank;
+  View image;
+  // Grids and flows have a channel per coordinate. Theta has a channel per row, and its columns
+  // along x.
+  View coords;
+  View values;  // the samples or their gradient, with all points along x
+  int64_t out_size[kMaxRank];
+  double fill;
+  uint64_t fill_bits;     // the fill in the image's type, for the nearest filter
+  bool double_precision;  // float64 coordinates and 64-bit offsets
+};
+
+struct AffineGrid {
+  int rank;
+  bool align_corners;
+  View theta;
+  View grid;  // a channel per coordinate, with all points along x
+  int64_t out_size[kMaxRank];
+};
+
+// The sum that turns the gradients of an affine warp's points into `theta`'s.
+constexpr AffineGrid onto_theta(const Sampling& job, const View& theta) {
+  const int64_t* size = job.out_size;
+  return {job.rank, job.rule.align_corners, theta, job.values, {size[0], size[1], size[2]}};
+}
+
+// Both tensors have the same type and layout. `output` is dense, and so are the rows of `input`.
+struct Resize {
+  ResizeAxis axis[kMaxRank];
+  bool transposed;  // from the axes' `out` lengths back to their `in` lengths
+  bool channels_last;
+  View input, output;
+};
+
+// What a kernel may borrow from torch for the length of a call.
+class Runtime {
+ public:
+  virtual void* allocate(int64_t bytes) = 0;
+  virtual void* stream() const = 0;
+  virtual bool deterministic() const = 0;
+
+ protected:
+  ~Runtime() = default;
+};
+
+struct Kernels {
+  const char* name;
+  // These write `values`.
+  void (*sample)(const Sampling&, Runtime&);
+  void (*sample_nearest)(const Sampling&, Runtime&);
+  // The transpose of sample. Writes `image`, which is dense.
+  void (*scatter)(const Sampling&, Runtime&);
+  // Writes `gradient`, which is shaped like `coords` but has all points along x.
+  void (*coords_gradient)(const Sampling&, const View& gradient, Runtime&);
+  // Writes `grid`, which is contiguous.
+  void (*affine_grid)(const AffineGrid&, Runtime&);
+  // The transpose of affine_grid. Writes `theta`.
+  void (*theta_gradient)(const AffineGrid&, Runtime&);
+  // These write `output`. The second copies pixels, and is never transposed.
+  void (*resize)(const Resize&, Runtime&);
+  void (*resize_nearest)(const Resize&, Runtime&);
+};
+
+// Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.
+__attribute__((visibility("default"))) void replace_cpu_kernels(const Kernels& kernels);
+
+}  // namespace torch_phi

@@ -1,0 +1,12 @@
+#include "kernels/entry_points.h"
+
+#define PHI_QUOTE(name) #name
+#define PHI_NAME_OF(target) PHI_QUOTE(target)
+
+namespace torch_phi::PHI_TARGET {
+
+extern const Kernels kKernels = {
+    PHI_NAME_OF(PHI_TARGET), sample, sample_nearest, scatter, coords_gradient, affine_grid, theta_gradient, resize, resize_nearest,
+};
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,124 @@
+// Checks and conversions that all operators share.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <string_view>
+
+namespace torch_phi {
+
+template <class T>
+struct Named {
+  std::string_view name;
+  T value;
+};
+
+template <class T, size_t N>
+std::string list_names(const Named<T> (&choices)[N]) {
+  std::string list;
+  for (size_t i = 0; i < N; ++i) {
+    list += c10::str(i == 0 ? "" : i + 1 < N ? ", " : " or ", "'", choices[i].name, "'");
+  }
+  return list;
+}
+
+template <class T, size_t N>
+const Named<T>* find_choice(std::string_view given, const Named<T> (&choices)[N]) {
+  for (const Named<T>& choice : choices) {
+    if (choice.name == given) return &choice;
+  }
+  return nullptr;
+}
+
+template <class T, size_t N>
+T parse_choice(const char* op, const char* argument, std::string_view given,
+               const Named<T> (&choices)[N]) {
+  const Named<T>* choice = find_choice(given, choices);
+  TORCH_CHECK_VALUE(choice, op, ": ", argument, " must be ", list_names(choices), ", but got '",
+                    given, "'");
+  return choice->value;
+}
+
+// These values are stored in exported programs: only ever append.
+enum class Backend { Auto, Native, Cudnn, Onednn };
+
+// `vendor` is the one library that `op` can call.
+inline Backend parse_backend(const char* op, std::string_view given, Backend vendor) {
+  constexpr Named<Backend> kBackends[] = {{"auto", Backend::Auto},
+                                          {"native", Backend::Native},
+                                          {"cudnn", Backend::Cudnn},
+                                          {"onednn", Backend::Onednn}};
+  const Backend backend = parse_choice(op, "backend", given, kBackends);
+  TORCH_CHECK(backend <= Backend::Native || backend == vendor, op, ": backend='", given,
+              "' cannot run this call: that library has no such operator. Use 'auto', 'native' or '",
+              kBackends[static_cast<int>(vendor)].name, "'");
+  return backend;
+}
+
+// Entry i of an inner operator's list of options, which must lie in [0, last].
+template <class T>
+T decode_option(c10::IntArrayRef options, size_t i, T last) {
+  TORCH_CHECK(i < options.size() && options[i] >= 0 && options[i] <= static_cast<int64_t>(last),
+              "torch_phi: options[", i, "] must be from 0 to ", static_cast<int64_t>(last),
+              ", but options is ", options);
+  return static_cast<T>(options[i]);
+}
+
+constexpr char kFloatingTypes[] = "float64, float32, float16 or bfloat16";
+
+inline bool is_floating(at::ScalarType type) {
+  return type == at::kFloat || type == at::kDouble || type == at::kHalf || type == at::kBFloat16;
+}
+
+inline void check_floating(const char* op, const char* name, const at::Tensor& tensor) {
+  TORCH_CHECK(is_floating(tensor.scalar_type()), op, ": ", name, " must be ", kFloatingTypes,
+              ", but got ", tensor.scalar_type());
+}
+
+inline void check_blendable(const char* op, const at::Tensor& input) {
+  const at::ScalarType type = input.scalar_type();
+  TORCH_CHECK_NOT_IMPLEMENTED(
+      is_floating(type) || (at::isIntegralType(type, false) && input.element_size() <= 2), op,
+      ": this mode blends pixels, so input must be ", kFloatingTypes,
+      ", complex, or an 8- or 16-bit integer, but got ", type, ". The nearest modes take any type");
+}
+
+inline void check_same_device(const char* op, const char* name, const at::Tensor& tensor,
+                              const at::Tensor& input) {
+  TORCH_CHECK(tensor.device() == input.device(), op, ": ", name, " must be on input's device, ",
+              input.device(), ", but is on ", tensor.device());
+}
+
+// A handle that calls the operator `name`, whose kernel is `Kernel`, through the dispatcher.
+template <auto Kernel>
+const auto& dispatched(const char* name) {
+  using Signature = std::remove_pointer_t<decltype(Kernel)>;
+  static const auto handle =
+      c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
+  return handle;
+}
+
+// One function checks, shapes and runs an operator on every device, Meta included.
+template <auto Kernel>
+void define_kernel(torch::Library& library, const std::string& schema) {
+  const std::string name = schema.substr(0, schema.find('('));
+  library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
+    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Kernel)));
+  }
+}
+
+// An operator made of other operators, from which it inherits derivatives and shapes.
+template <auto Function>
+void define_composite(torch::Library& library, const std::string& schema) {
+  const std::string name = schema.substr(0, schema.find('('));
+  library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
+  for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
+                         c10::DispatchKey::FuncTorchBatchedDecomposition}) {
+    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
+  }
+}
+
+}  // namespace torch_phi

@@ -1,0 +1,107 @@
+// interpolate: torch's ways to name a size and a mode.
+#include <cmath>
+
+#include "ops/outputs.h"
+#include "ops/resizer.h"
+#include "ops/stock.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+
+constexpr char kOp[] = "interpolate";
+
+struct Mode {
+  ResizeFilter filter;
+  Alignment alignment;
+  int64_t rank;  // 0 for any
+};
+
+constexpr Named<Mode> kModes[] = {
+    {"nearest", {ResizeFilter::Nearest, Alignment::Origin, 0}},
+    {"nearest-exact", {ResizeFilter::Nearest, Alignment::Centres, 0}},
+    {"linear", {ResizeFilter::Linear, Alignment::Centres, 1}},
+    {"bilinear", {ResizeFilter::Linear, Alignment::Centres, 2}},
+    {"trilinear", {ResizeFilter::Linear, Alignment::Centres, 3}},
+    {"bicubic", {ResizeFilter::Cubic, Alignment::Centres, 0}},
+    {"lanczos", {ResizeFilter::Lanczos, Alignment::Centres, 0}},
+    {"area", {ResizeFilter::Area, Alignment::Centres, 0}},
+};
+
+// floor(length * scale), which stays symbolic if the length is.
+c10::SymInt scale_length(const c10::SymInt& length, double scale) {
+  constexpr double kLimit = 0x1p62;
+  TORCH_CHECK(scale > 0 && scale * length.maybe_as_int().value_or(1) < kLimit, kOp,
+              ": scale_factor must be positive, and give a length that can exist, but got ", scale);
+  if (const auto known = length.maybe_as_int()) return static_cast<int64_t>(*known * scale);
+  if (scale == std::floor(scale)) return length * static_cast<int64_t>(scale);
+  return c10::SymInt((c10::SymFloat(length) * scale).toSymNodeImpl()->floor());
+}
+
+Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_corners) {
+  const Named<Mode>* found = find_choice(name, kModes);
+  TORCH_CHECK_NOT_IMPLEMENTED(found, kOp, ": mode must be ", list_names(kModes), ", but got '", name,
+                              "'");
+  Mode mode = found->value;
+  const bool interpolates = mode.filter != ResizeFilter::Nearest && mode.filter != ResizeFilter::Area;
+  TORCH_CHECK_VALUE(interpolates || !align_corners, kOp, ": align_corners must be None with mode '",
+                    name, "'; it applies to the linear modes and 'bicubic'");
+  TORCH_CHECK_NOT_IMPLEMENTED(rank >= 1 && rank <= 3, kOp,
+                              ": input must have 3, 4 or 5 axes, but has ", rank + 2);
+  TORCH_CHECK_NOT_IMPLEMENTED(mode.rank == 0 || mode.rank == rank, kOp, ": mode '", name,
+                              "' needs an input with ", mode.rank + 2, " axes, but it has ", rank + 2);
+  if (align_corners.value_or(false)) {
+    TORCH_CHECK_VALUE(mode.filter != ResizeFilter::Lanczos, kOp,
+                      ": mode 'lanczos' needs align_corners=False");
+    mode.alignment = Alignment::Corners;
+  }
+  return mode;
+}
+
+template <bool AsStock>
+Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
+                   std::optional<c10::ArrayRef<double>> scale_factor, std::string_view mode_name,
+                   std::optional<bool> align_corners, std::optional<bool> recompute_scale_factor,
+                   bool antialias, std::string_view backend) {
+  const int64_t rank = input.dim() - 2;
+  const bool recompute = recompute_scale_factor.value_or(false);
+  TORCH_CHECK_VALUE(size.has_value() != scale_factor.has_value(), kOp,
+                    ": give exactly one of size and scale_factor");
+  TORCH_CHECK_VALUE(!size || !recompute, kOp,
+                    ": recompute_scale_factor=True needs scale_factor, but got size");
+  const int64_t given = size ? size->size() : scale_factor->size();
+  TORCH_CHECK_VALUE(given == std::max<int64_t>(rank, 0), kOp, ": ", size ? "size" : "scale_factor",
+                    " must have one entry for each spatial axis of input, whose shape is ",
+                    input.sym_sizes(), ", but has ", given);
+  const Mode mode = parse_mode(mode_name, rank, align_corners);
+
+  Shape lengths;
+  for (int64_t a = 0; a < rank; ++a) {
+    lengths.push_back(size ? (*size)[a] : scale_length(input.sym_size(a + 2), (*scale_factor)[a]));
+  }
+  const bool copies = mode.filter == ResizeFilter::Linear || antialias ||
+                      (mode.filter == ResizeFilter::Cubic && input.scalar_type() == at::kByte);
+  const ResizeOptions options{
+      mode.filter,
+      mode.alignment,
+      antialias,
+      copies ? Unchanged::CopyEach : Unchanged::Resample,
+      AsStock ? stock::resizes_channels_last(input, mode.filter) : is_channels_last(input),
+      parse_backend(kOp, backend, Backend::Onednn)};
+  return resize(AsStock ? stock::autocast_for_resize(input, mode.filter) : input, lengths,
+                size || recompute ? c10::ArrayRef<double>() : *scale_factor, options);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(phi, library) {
+  const std::string signature =
+      "(Tensor input, SymInt[]? size=None, float[]? scale_factor=None, str mode='nearest', "
+      "bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False, "
+      "str backend='auto') -> Tensor";
+  define_composite<interpolate<false>>(library, "interpolate" + signature);
+  define_composite<interpolate<true>>(library, "_interpolate_as_stock" + signature);
+}
+
+}  // namespace torch_phi

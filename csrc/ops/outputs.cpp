@@ -1,0 +1,72 @@
+#include "ops/outputs.h"
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/safe_numerics.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace torch_phi {
+namespace {
+
+// Fresh memory costs a page fault for every 4 KB, which can take longer than the kernel itself.
+void prefer_huge_pages([[maybe_unused]] const at::Tensor& tensor) {
+#ifdef __linux__
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (tensor.nbytes() < 2 * kHugePage) return;
+  const auto begin = reinterpret_cast<uintptr_t>(tensor.const_data_ptr());
+  const uintptr_t first = (begin + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t last = (begin + tensor.nbytes()) / kHugePage * kHugePage;
+  madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
+
+void check_can_exist(c10::SymIntArrayRef shape) {
+  uint64_t elements = 1;
+  for (const c10::SymInt& length : shape) {
+    const int64_t known = length.maybe_as_int().value_or(1);
+    TORCH_CHECK(known >= 0, "torch_phi: a result cannot have the negative sizes ", shape);
+    TORCH_CHECK(!c10::mul_overflows(elements, uint64_t(std::max<int64_t>(known, 1)), &elements) &&
+                    elements <= INT64_MAX,
+                "torch_phi: a result of shape ", shape, " is too large to exist");
+  }
+}
+
+}  // namespace
+
+bool is_channels_last(const at::Tensor& tensor) {
+  if (tensor.dim() < 3) return false;
+  const auto sizes = tensor.sym_sizes(), strides = tensor.sym_strides();
+  if (TORCH_GUARD_OR_TRUE(sizes[1].sym_le(1)) || TORCH_GUARD_OR_FALSE(strides[1].sym_eq(0))) {
+    return false;
+  }
+  // Axes of length 1 have arbitrary strides, so they only count if there are no others.
+  int64_t dim = tensor.dim() - 1;
+  while (dim >= 2 && TORCH_GUARD_OR_FALSE(sizes[dim].sym_eq(1))) --dim;
+  return TORCH_GUARD_OR_FALSE(strides[1].sym_lt(strides[dim >= 2 ? dim : tensor.dim() - 1]));
+}
+
+at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shape, bool channels_last) {
+  check_can_exist(shape);
+  const int64_t rank = shape.size();
+  Shape strides(rank);
+  c10::SymInt stride = 1;
+  const auto place = [&](int64_t dim) {
+    strides[dim] = stride;
+    stride *= shape[dim].max(1);
+  };
+  channels_last &= rank > 2;
+  if (channels_last) place(1);
+  for (int64_t dim = rank - 1; dim >= 0; --dim) {
+    if (dim != 1 || !channels_last) place(dim);
+  }
+  if (!like.is_cpu()) return at::empty_strided_symint(shape, strides, like.options());
+  at::Tensor result = at::detail::empty_strided_cpu(
+      C10_AS_INTARRAYREF_SLOW(shape), C10_AS_INTARRAYREF_SLOW(strides), like.scalar_type());
+  prefer_huge_pages(result);
+  return result;
+}
+
+}  // namespace torch_phi

@@ -1,0 +1,29 @@
+// Layouts and allocation of results. All of it works on symbolic sizes.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace torch_phi {
+
+using Shape = c10::SmallVector<c10::SymInt, 5>;
+
+inline Shape shape_of(const c10::SymInt& batch, const c10::SymInt& channels,
+                      c10::SymIntArrayRef spatial) {
+  Shape shape{batch, channels};
+  shape.append(spatial.begin(), spatial.end());
+  return shape;
+}
+
+// Whether the channels of [batch, channels, *spatial] are its innermost axis in memory.
+bool is_channels_last(const at::Tensor& tensor);
+
+// A dense, uninitialised tensor with the type and device of `like`.
+at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shape,
+                         bool channels_last = false);
+
+// False for meta and empty tensors, which leave a kernel nothing to do.
+inline bool has_data(const at::Tensor& tensor) {
+  return !tensor.is_meta() && tensor.numel() > 0;
+}
+
+}  // namespace torch_phi

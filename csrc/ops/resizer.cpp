@@ -1,0 +1,142 @@
+#include "ops/resizer.h"
+
+#include <ATen/ops/complex.h>
+#include <ATen/ops/imag.h>
+#include <ATen/ops/real.h>
+
+#include <cmath>
+
+#include "ops/devices.h"
+#include "ops/onednn.h"
+#include "ops/outputs.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+using c10::SymIntArrayRef;
+
+constexpr char kOp[] = "interpolate";
+
+ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
+                         const ResizeOptions& options) {
+  ResizeAxis axis{in, out, static_cast<double>(in) / out, options.filter, options.alignment,
+                  options.antialias};
+  if (options.alignment == Alignment::Corners) {
+    axis.ratio = out > 1 ? static_cast<double>(in - 1) / (out - 1) : 0;
+  } else if (scale && options.filter != ResizeFilter::Area &&
+             options.alignment != Alignment::ExactCentres) {
+    TORCH_CHECK(*scale > 0 && std::abs(in * *scale - out) <= 1 + out * 1e-6, kOp, ": a scale of ",
+                *scale, " does not turn a length of ", in, " into ", out);
+    axis.ratio = 1 / *scale;
+  }
+  const bool same_pixels = in == out && (axis.ratio == 1 || in == 1);
+  if (same_pixels) axis = {in, out, 1, ResizeFilter::Nearest, Alignment::ExactCentres, false};
+  return axis;
+}
+
+Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double> scales,
+                const ResizeOptions& options) {
+  Resize job{};
+  job.transposed = options.transposed;
+  if (options.transposed) std::swap(from, to);
+  const int rank = from.size();
+  for (int a = 0; a < kMaxRank; ++a) {
+    const int dim = rank - 1 - a;
+    const int64_t in = dim >= 0 ? from[dim] : 1, out = dim >= 0 ? to[dim] : 1;
+    const bool copied = (options.unchanged == Unchanged::CopyEach && in == out) ||
+                        (options.unchanged == Unchanged::CopyIfAll && from == to);
+    const bool scaled = dim >= 0 && !scales.empty() && !copied;
+    job.axis[a] = describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
+  }
+  return job;
+}
+
+bool has_dense_rows(const Tensor& tensor, bool channels_last) {
+  const int64_t pixel = channels_last ? tensor.size(1) : 1;
+  return (pixel == 1 || tensor.stride(1) == 1) && (tensor.size(-1) == 1 || tensor.stride(-1) == pixel);
+}
+
+// Kernels keep the layout, so a change of layout is made on the smaller side.
+void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& options) {
+  const bool own_layout = is_channels_last(input);
+  job.channels_last = input.numel() > out.numel() ? own_layout : options.channels_last;
+  if (!has_dense_rows(input, job.channels_last)) {
+    input = allocate_like(input, input.sym_sizes(), job.channels_last).copy_(input);
+  }
+  const Tensor target = job.channels_last == options.channels_last
+                            ? out
+                            : allocate_like(out, out.sym_sizes(), job.channels_last);
+  job.input = view_of(input);
+  job.output = view_of(target);
+  if (options.backend == Backend::Onednn && !options.transposed) {
+    onednn::resize(job, input, target);
+  } else {
+    Device device(input);
+    const bool copies = options.filter == ResizeFilter::Nearest && !options.transposed;
+    (copies ? device.kernels().resize_nearest : device.kernels().resize)(job, device);
+  }
+  if (!target.is_same(out)) out.copy_(target);
+}
+
+Tensor resize_kernel(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,
+                     c10::IntArrayRef encoded) {
+  const auto options = ResizeOptions::decode(encoded);
+  const int64_t rank = input.dim() - 2;
+  TORCH_CHECK(rank >= 1 && rank <= kMaxRank && static_cast<int64_t>(size.size()) == rank &&
+                  (scales.empty() || scales.size() == size.size()),
+              kOp, ": input must have 1 to 3 spatial axes, with a size for each, but got shape ",
+              input.sym_sizes(), ", size ", size, " and scales ", scales);
+  if (options.transposed) check_floating(kOp, "grad", input);
+  if (options.filter != ResizeFilter::Nearest || input.is_complex()) check_blendable(kOp, input);
+  const SymIntArrayRef own_size = input.sym_sizes().slice(2);
+  // As in torch, the area mode alone may have an empty result.
+  const int shortest = options.filter == ResizeFilter::Area ? 0 : 1;
+  for (int64_t a = 0; a < rank; ++a) {
+    TORCH_SYM_CHECK(own_size[a].sym_ge(options.transposed ? shortest : 1)
+                        .sym_and(size[a].sym_ge(options.transposed ? 1 : shortest)),
+                    kOp, ": input and output sizes must be at least 1 on every axis, but got ",
+                    own_size, " and size ", size);
+  }
+  Tensor out = allocate_like(input, shape_of(input.sym_size(0), input.sym_size(1), size),
+                             options.channels_last);
+  if (!has_data(out)) return out;
+  if (!has_data(input)) return out.zero_();
+  run(describe(input.sizes().slice(2), out.sizes().slice(2), scales, options), input, out, options);
+  return out;
+}
+
+}  // namespace
+
+ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
+  const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Lanczos),
+                              decode_option(encoded, 1, Alignment::ExactCentres),
+                              decode_option(encoded, 2, true),
+                              decode_option(encoded, 3, Unchanged::CopyIfAll),
+                              decode_option(encoded, 4, true),
+                              decode_option(encoded, 5, Backend::Onednn),
+                              decode_option(encoded, 6, true)};
+  const ResizeFilter filter = options.filter;
+  TORCH_CHECK_VALUE(options.antialias || filter != ResizeFilter::Lanczos, kOp,
+                    ": mode 'lanczos' needs antialias=True");
+  TORCH_CHECK_VALUE(
+      !options.antialias || (filter != ResizeFilter::Nearest && filter != ResizeFilter::Area), kOp,
+      ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area mode");
+  return options;
+}
+
+Tensor resize(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,
+              const ResizeOptions& options) {
+  if (input.is_complex()) {
+    return at::complex(resize(at::real(input), size, scales, options),
+                       resize(at::imag(input), size, scales, options));
+  }
+  return dispatched<resize_kernel>("phi::_resize").call(input, size, scales, options.encode());
+}
+
+TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_kernel<resize_kernel>(
+      library, "_resize(Tensor input, SymInt[] size, float[] scales, int[] options) -> Tensor");
+}
+
+}  // namespace torch_phi

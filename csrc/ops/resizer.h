@@ -1,0 +1,36 @@
+// The resizer's inner operator. It is linear, and its own transpose with `transposed` flipped.
+#pragma once
+
+#include <array>
+
+#include "core/resize_rule.h"
+#include "ops/arguments.h"
+
+namespace torch_phi {
+
+// When an axis whose length a scale leaves unchanged is copied rather than resampled. These values
+// are stored in exported programs: only ever append.
+enum class Unchanged { Resample, CopyEach, CopyIfAll };
+
+struct ResizeOptions {
+  ResizeFilter filter;
+  Alignment alignment;
+  bool antialias;
+  Unchanged unchanged;
+  bool channels_last;  // the layout of the result
+  Backend backend;
+  bool transposed = false;
+
+  // The `options` argument of the inner operator.
+  std::array<int64_t, 7> encode() const {
+    return {int(filter),   int(alignment), antialias, int(unchanged),
+            channels_last, int(backend),   transposed};
+  }
+  static ResizeOptions decode(c10::IntArrayRef options);
+};
+
+// `scales` are output pixels per input pixel. If there are none, the lengths give the ratios.
+at::Tensor resize(const at::Tensor& input, c10::SymIntArrayRef size, c10::ArrayRef<double> scales,
+                  const ResizeOptions& options);
+
+}  // namespace torch_phi

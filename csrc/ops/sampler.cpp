@@ -1,0 +1,241 @@
+#include "ops/sampler.h"
+
+#include <ATen/ops/scalar_tensor.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "ops/cudnn.h"
+#include "ops/devices.h"
+#include "ops/outputs.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+using c10::SymIntArrayRef;
+
+const char* coords_name(Source source) {
+  return source == Source::Affine ? "theta" : source == Source::Flow ? "flow" : "grid";
+}
+
+// The spatial shape of the result, from coordinates that are checked against the image's rank.
+SymIntArrayRef points_shape(const SamplerOptions& options, int64_t rank, const Tensor& coords,
+                            SymIntArrayRef size) {
+  const char* op = options.op_name();
+  const SymIntArrayRef shape = coords.sym_sizes();
+  const int64_t dims = coords.dim();
+  if (options.rule.source == Source::Affine) {
+    TORCH_CHECK_VALUE(dims == 3 && shape[1] == rank && shape[2] == rank + 1, op, ": for ", rank,
+                      " spatial axes theta must have shape [N, ", rank, ", ", rank + 1,
+                      "], but got ", shape);
+    TORCH_CHECK_VALUE(static_cast<int64_t>(size.size()) == rank, op, ": size must have one entry ",
+                      "for each of input's ", rank, " spatial axes, but got ", size);
+    return size;
+  }
+  if (options.rule.source == Source::Flow) {
+    TORCH_CHECK(dims == rank + 2 && shape[1] == rank, op, ": for ", rank,
+                " spatial axes flow must have shape [N, ", rank, ", *size], with ", rank,
+                " sizes, but got ", shape);
+    return shape.slice(2);
+  }
+  TORCH_CHECK(dims >= 2 && shape.back() == rank, op, ": for ", rank,
+              " spatial axes grid must have shape [N, ..., ", rank, "], but got ", shape);
+  return shape.slice(1, dims - 2);
+}
+
+// Checks the image's shape against the coordinates, and returns the shape of the samples.
+Shape samples_shape(const SamplerOptions& options, SymIntArrayRef image, const Tensor& coords,
+                    SymIntArrayRef size) {
+  const char *op = options.op_name(), *name = coords_name(options.rule.source);
+  const int64_t rank = static_cast<int64_t>(image.size()) - 2;
+  TORCH_CHECK(rank >= 1 && rank <= kMaxRank, op,
+              ": input must have shape [N, C, *size] with 1 to 3 spatial axes, but got ", image);
+  for (const c10::SymInt& length : image.slice(2)) {
+    TORCH_SYM_CHECK(length.sym_gt(0), op, ": input's spatial axes must not be empty, but got shape ",
+                    image);
+  }
+  check_floating(op, name, coords);
+  const SymIntArrayRef points = points_shape(options, rank, coords, size);
+  const c10::SymInt& batch = coords.sym_sizes()[0];
+  if (TORCH_GUARD_OR_FALSE(image[0].sym_eq(1))) return shape_of(batch, image[1], points);
+  if (!TORCH_GUARD_OR_FALSE(batch.sym_eq(1))) {
+    TORCH_SYM_CHECK(batch.sym_eq(image[0]), op, ": input and ", name,
+                    " must have the same batch size, or one of them 1, but got ", image[0], " and ",
+                    batch);
+  }
+  return shape_of(image[0], image[1], points);
+}
+
+void check_gradient(const SamplerOptions& options, const Tensor& grad, SymIntArrayRef image,
+                    const Tensor& coords) {
+  const char* op = options.op_name();
+  check_floating(op, "grad", grad);
+  check_same_device(op, coords_name(options.rule.source), coords, grad);
+  TORCH_CHECK(grad.dim() >= 2, op, ": grad must have at least 2 axes, but got ", grad.sym_sizes());
+  const Shape expected = samples_shape(options, image, coords, grad.sym_sizes().slice(2));
+  TORCH_CHECK(grad.sym_sizes() == SymIntArrayRef(expected), op, ": grad must have shape ",
+              SymIntArrayRef(expected), ", but got ", grad.sym_sizes());
+}
+
+// The fill value as the image's type would store it. Integers are rounded and saturate.
+uint64_t fill_bits(double fill, const Tensor& image) {
+  uint64_t bits = 0;
+  if (fill == 0) return bits;
+  const at::ScalarType type = image.scalar_type();
+  if (at::isIntegralType(type, false)) {
+    const bool is_signed = at::isSignedType(type);
+    const double limit = std::ldexp(1, 8 * image.element_size() - is_signed);
+    const double whole = std::clamp(std::rint(fill), is_signed ? -limit : 0, std::nextafter(limit, 0));
+    return is_signed ? static_cast<int64_t>(whole) : static_cast<uint64_t>(whole);
+  }
+  const Tensor value = at::scalar_tensor(fill, at::kDouble).to(type);
+  std::memcpy(&bits, value.const_data_ptr(), image.element_size());
+  return bits;
+}
+
+// Holds on to the tensors of a job, some of which may be copies.
+struct SamplingJob {
+  Tensor coords, values;
+  Sampling job;
+
+  SamplingJob(const SamplerOptions& options, const Tensor& image, const Tensor& given_coords,
+              const Tensor& given_values, double fill)
+      : coords(given_coords), values(given_values), job{} {
+    const Source source = options.rule.source;
+    job.rule = options.rule;
+    job.rank = image.dim() - 2;
+    job.image = view_of(image);
+    const bool is_grid = source == Source::Grid || source == Source::Pixels;
+    job.coords = is_grid ? merged_view_of(coords, coords.dim() - 1, kMaxRank) : view_of(coords);
+    std::copy_n((is_grid ? job.coords : view_of(values)).size, kMaxRank, job.out_size);
+    job.values = merged_view_of(values, 1, 1);
+    job.fill = fill;
+    job.double_precision = image.scalar_type() == at::kDouble ||
+                           coords.scalar_type() == at::kDouble ||
+                           job.image.plane_reach() > INT32_MAX || job.image.pixels() > INT32_MAX;
+    // Past this length, float32 cannot tell a pixel's centre from its edge.
+    constexpr int64_t kLongestAxis = 1 << 22;
+    for (int a = 0; a < kMaxRank; ++a) {
+      job.double_precision |= job.image.size[a] > kLongestAxis;
+      job.double_precision |= !is_grid && job.out_size[a] > kLongestAxis;
+    }
+  }
+};
+
+// cuDNN has no higher derivatives, so those are always native.
+bool uses_cudnn(const SamplerOptions& options) {
+  return options.backend == Backend::Cudnn && !options.is_differentiated();
+}
+
+Tensor sample_kernel(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
+                     c10::IntArrayRef encoded, double fill) {
+  const auto options = SamplerOptions::decode(encoded);
+  const char* op = options.op_name();
+  const bool nearest = options.rule.taps == 1;
+  if (!nearest || input.is_complex()) check_blendable(op, input);
+  TORCH_CHECK_VALUE(!std::isnan(fill) || input.is_floating_point(), op,
+                    ": fill must be a number for an input of type ", input.scalar_type(),
+                    ", but got nan");
+  const Shape shape = samples_shape(options, input.sym_sizes(), coords, size);
+  check_same_device(op, coords_name(options.rule.source), coords, input);
+  Tensor out = allocate_like(input, shape, options.channels_last);
+  if (!has_data(out)) return out;
+  if (nearest && options.is_differentiated()) return out.zero_();
+  if (uses_cudnn(options)) {
+    cudnn::sample(input, coords, options.rule, fill, out);
+    return out;
+  }
+  Device device(input);
+  SamplingJob call(options, input, coords, out, fill);
+  if (nearest) call.job.fill_bits = fill_bits(fill, input);
+  (nearest ? device.kernels().sample_nearest : device.kernels().sample)(call.job, device);
+  return out;
+}
+
+Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
+                      c10::IntArrayRef encoded) {
+  const auto options = SamplerOptions::decode(encoded);
+  check_gradient(options, grad, input_shape, coords);
+  Tensor out = allocate_like(grad, input_shape, options.channels_last);
+  if (!has_data(out)) return out;
+  if (!has_data(grad)) return out.zero_();
+  if (uses_cudnn(options)) {
+    return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);
+  }
+  Device device(grad);
+  device.kernels().scatter(SamplingJob(options, out, coords, grad, 0).job, device);
+  return out;
+}
+
+Tensor coords_gradient_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                              c10::IntArrayRef encoded, double fill) {
+  const auto options = SamplerOptions::decode(encoded);
+  check_gradient(options, grad, input.sym_sizes(), coords);
+  check_same_device(options.op_name(), "grad", grad, input);
+  TORCH_CHECK(grad.scalar_type() == input.scalar_type(), options.op_name(),
+              ": grad must have input's type, ", input.scalar_type(), ", but got ",
+              grad.scalar_type());
+  Tensor out = allocate_like(coords, coords.sym_sizes());
+  if (!has_data(out)) return out;
+  if (!has_data(grad) || options.rule.taps == 1) return out.zero_();
+  if (uses_cudnn(options)) {
+    return out.copy_(cudnn::sample_backward(grad, input, coords, options.rule).grid);
+  }
+  const bool is_grid = options.rule.source == Source::Grid || options.rule.source == Source::Pixels;
+  Device device(grad);
+  device.kernels().coords_gradient(SamplingJob(options, input, coords, grad, fill).job,
+                                   merged_view_of(out, is_grid ? out.dim() - 1 : 1, 1), device);
+  return out;
+}
+
+}  // namespace
+
+SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
+  constexpr int kHighestOrder = 1 << 20;
+  const SamplerOptions options{
+      {decode_option(encoded, 0, Source::Affine),
+       decode_option(encoded, 1, 4),
+       decode_option(encoded, 2, Padding::Circular),
+       decode_option(encoded, 3, true),
+       {decode_option(encoded, 6, kHighestOrder), decode_option(encoded, 7, kHighestOrder),
+        decode_option(encoded, 8, kHighestOrder)}},
+      decode_option(encoded, 4, true),
+      decode_option(encoded, 5, Backend::Cudnn)};
+  const int taps = options.rule.taps;
+  TORCH_CHECK(taps == 1 || taps == 2 || taps == 4,
+              "torch_phi: options[1] must be 1, 2 or 4, but got ", taps);
+  return options;
+}
+
+Tensor sample(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
+              const SamplerOptions& options, double fill) {
+  return dispatched<sample_kernel>("phi::_sample")
+      .call(input, coords, size, options.encode(), fill);
+}
+
+Tensor scatter(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
+               const SamplerOptions& options) {
+  return dispatched<scatter_kernel>("phi::_scatter")
+      .call(grad, coords, input_shape, options.encode());
+}
+
+Tensor coords_gradient(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                       const SamplerOptions& options, double fill) {
+  return dispatched<coords_gradient_kernel>("phi::_coords_gradient")
+      .call(grad, input, coords, options.encode(), fill);
+}
+
+TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_kernel<sample_kernel>(
+      library,
+      "_sample(Tensor input, Tensor coords, SymInt[] size, int[] options, float fill) -> Tensor");
+  define_kernel<scatter_kernel>(
+      library,
+      "_scatter(Tensor grad, Tensor coords, SymInt[] input_shape, int[] options) -> Tensor");
+  define_kernel<coords_gradient_kernel>(library,
+                                        "_coords_gradient(Tensor grad, Tensor input, Tensor "
+                                        "coords, int[] options, float fill) -> Tensor");
+}
+
+}  // namespace torch_phi

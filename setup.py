@@ -1,0 +1,196 @@
+"""Builds the operator library: the operators once, and the kernels once for each target."""
+
+import importlib.metadata
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from setuptools import Extension, setup
+from torch.utils import cpp_extension
+
+ROOT = Path(__file__).parent.resolve()
+SITE_PACKAGES = Path(torch.__file__).parent.parent
+TORCH_RELEASE = torch.__version__.split("+")[0]
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
+STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
+
+CXX_FLAGS = ["-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", "-Wextra"]
+CXX_FLAGS += ["-Wno-psabi", *(["-Werror"] if STRICT else [])]
+NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden", *(["-Werror=all-warnings"] if STRICT else [])]
+
+# The baseline comes first: of an inline function that several objects hold, the linker keeps the
+# first copy.
+CPU_TARGETS = {"baseline": []} | (
+    {"avx2": ["-mavx2", "-mfma", "-mf16c", "-DCPU_CAPABILITY_AVX2"]} if IS_X86 else {}
+)
+
+
+@dataclass
+class Dependency:
+    """What an optional library adds to the build."""
+
+    macro: str
+    include_dirs: list[Path]
+    link_args: list[str]
+    sources: list[str] = field(default_factory=list)
+    requires: list[str] = field(default_factory=list)
+
+
+def files(*patterns: str) -> list[str]:
+    return [str(path.relative_to(ROOT)) for p in patterns for path in sorted(ROOT.glob(p))]
+
+
+def find_cuda_home() -> Path | None:
+    """Asks nvcc itself, since the one on the PATH may be a wrapper script."""
+    named = os.environ.get("CUDA_HOME")
+    nvcc = shutil.which("nvcc", path=f"{named}/bin" if named else None)
+    if nvcc is None:
+        return None
+    command = [nvcc, "--dryrun", "-E", "-x", "cu", os.devnull]
+    steps = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    top = re.search(r"^#\$ TOP=(.*)$", steps, re.MULTILINE)
+    return Path(top[1]).resolve() if top else Path(nvcc).parent.parent
+
+
+def why_no_cuda(home: Path | None) -> str | None:
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} is not a CUDA build"
+    if home is None:
+        return "nvcc is neither on the PATH nor under CUDA_HOME"
+    version = subprocess.check_output([home / "bin/nvcc", "--version"], text=True)
+    if f"release {torch.version.cuda.split('.')[0]}." not in version:
+        return f"the nvcc in {home} is not for torch's CUDA {torch.version.cuda}"
+    return None
+
+
+def find_cuda() -> Dependency | None:
+    wanted = os.environ.get("TORCH_PHI_CUDA", "")
+    if wanted not in ("", "0", "1"):
+        raise SystemExit(f"TORCH_PHI_CUDA must be 0 or 1, but is {wanted!r}")
+    if wanted == "0":
+        return None
+    home = find_cuda_home()
+    if reason := why_no_cuda(home):
+        if wanted == "1":
+            raise SystemExit(f"TORCH_PHI_CUDA=1, but {reason}")
+        return None
+    assert home is not None
+    cpp_extension.CUDA_HOME = str(home)
+    if not torch.cuda.is_available():
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5+PTX")
+    nvidia = SITE_PACKAGES / "nvidia"
+    libraries = [home / "lib64", *sorted(nvidia.glob("*/lib"))]
+    runtime = f"libcudart.so.{str(torch.version.cuda).split('.')[0]}"
+    return Dependency(
+        macro="PHI_WITH_CUDA",
+        include_dirs=[home / "include", *sorted(nvidia.glob("*/include"))],
+        link_args=[
+            *(f"-L{folder}" for folder in libraries),
+            *("-lc10_cuda", "-ltorch_cuda", f"-l:{runtime}", "-l:libcudnn.so.9"),
+        ],
+        sources=files("csrc/cuda/*.cu"),
+    )
+
+
+def find_onednn() -> Dependency | None:
+    """The build under DNNLROOT, or else the one from oneDNN's own wheels."""
+    if sys.platform != "linux" or os.environ.get("TORCH_PHI_ONEDNN") == "0":
+        return None
+    if named := os.environ.get("DNNLROOT"):
+        link_args = [f"-L{named}/lib", f"-Wl,-rpath,{named}/lib", "-ldnnl"]
+        return Dependency("PHI_WITH_ONEDNN", [Path(named, "include")], link_args)
+    try:
+        wheel = importlib.metadata.distribution("onednn-devel-cpu-gomp")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    header = next(file for file in wheel.files or [] if file.match("include/dnnl.h"))
+    prefix = Path(header.locate()).resolve().parent.parent
+    return Dependency(
+        macro="PHI_WITH_ONEDNN",
+        include_dirs=[prefix / "include"],
+        link_args=[f"-L{prefix}/lib", "-l:libdnnl.so.3", "-Wl,-rpath,$ORIGIN/../../.."],
+        requires=[f"onednn-cpu-gomp=={wheel.version}"],
+    )
+
+
+class Build(cpp_extension.BuildExtension):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, no_python_abi_suffix=True, **kwargs)
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.force = True  # ninja knows better what is out of date
+
+    def run(self) -> None:
+        super().run()
+        library = Path(self.get_ext_fullpath(self.extensions[0].name))
+        library.with_name("built_with_torch.txt").write_text(torch.__version__)
+
+    def build_extension(self, extension: Extension) -> None:
+        compile_once = self.compiler.compile
+        self.compiler.compile = self.for_each_target(compile_once)
+        try:
+            super().build_extension(extension)
+        finally:
+            self.compiler.compile = compile_once
+
+    @staticmethod
+    def for_each_target(compile_once: Callable[..., list[str]]) -> Callable[..., list[str]]:
+        def compile_all(sources: list[str], output_dir: str, **kwargs: Any) -> list[str]:
+            flags = kwargs.pop("extra_postargs")
+
+            def build(name: str, subset: list[str], extra: list[str]) -> list[str]:
+                postargs = {"cxx": flags["cxx"] + extra, "nvcc": flags["nvcc"]}
+                folder = f"{output_dir}/{torch.__version__}/{name}"
+                return compile_once(subset, output_dir=folder, extra_postargs=postargs, **kwargs)
+
+            table = "csrc/kernels/table.cpp"
+            per_cpu = [source for source in sources if source.startswith("csrc/cpu/")]
+            once = [source for source in sources if source not in per_cpu and source != table]
+            if any(source.endswith(".cu") for source in once):
+                once.append(table)
+            objects = build("operators", once, ["-fopenmp", "-DPHI_TARGET=cuda"])
+            for name, extra in CPU_TARGETS.items():
+                objects += build(name, [*per_cpu, table], [*extra, f"-DPHI_TARGET={name}"])
+            return objects
+
+        return compile_all
+
+
+def operator_library(optional: list[Dependency]) -> Extension:
+    # As system headers, so that warnings come from this project alone. oneDNN's come before
+    # torch's, which holds those of another version.
+    folders = [folder for dependency in optional for folder in dependency.include_dirs]
+    headers = [f"-isystem{folder}" for folder in [*folders, *cpp_extension.include_paths()]]
+    macros = [dependency.macro for dependency in optional] + (["PHI_WITH_AVX2"] if IS_X86 else [])
+    return cpp_extension.CppExtension(
+        "torch_phi.libtorch_phi",
+        sources=[
+            *(source for dependency in optional for source in dependency.sources),
+            *files("csrc/autograd/*.cpp", "csrc/ops/*.cpp", "csrc/kernels/*.cpp", "csrc/cpu/*.cpp"),
+        ],
+        include_dirs=[str(ROOT / "csrc")],
+        define_macros=[(macro, None) for macro in macros],
+        extra_compile_args={"cxx": CXX_FLAGS + headers, "nvcc": NVCC_FLAGS},
+        extra_link_args=[arg for dependency in optional for arg in dependency.link_args],
+        py_limited_api=True,  # links no Python, so that libtorch programs can load the library
+    )
+
+
+if torch.__version__ < "2.11":
+    raise SystemExit(f"torch-phi needs torch 2.11 or newer, but found {torch.__version__}")
+
+found = [dependency for dependency in (find_onednn(), find_cuda()) if dependency]
+setup(
+    ext_modules=[operator_library(found)],
+    cmdclass={"build_ext": Build},
+    install_requires=[f"torch=={TORCH_RELEASE}", *(r for each in found for r in each.requires)],
+)

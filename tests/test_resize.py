@@ -1,0 +1,180 @@
+"""interpolate's values and first derivatives."""
+
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+import reference
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import (
+    FLOATING,
+    SMALL_INTEGERS,
+    assert_gradients,
+    assert_rounded,
+    channel_counts,
+    channels_last,
+    laid_out,
+    layouts,
+    random,
+    seeds,
+)
+
+from torch_phi import functional as phi
+
+pytestmark = pytest.mark.kernels
+LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
+
+
+@st.composite
+def resize_calls(draw, dtypes, ranks=(1, 2, 2, 2, 3)):
+    draw(seeds)
+    rank = draw(st.sampled_from(ranks))
+    lengths = st.lists(st.integers(1, [0, 900, 70, 11][rank]), min_size=rank, max_size=rank)
+    size = draw(lengths)
+    modes = ["nearest", "nearest-exact", "area", "lanczos", *["bicubic", LINEAR[rank]] * 2]
+    mode = draw(st.sampled_from(modes))
+    options = {"mode": mode}
+    if mode in ("bicubic", LINEAR[rank]):
+        options |= {"align_corners": draw(st.booleans()), "antialias": draw(st.booleans())}
+    elif mode == "lanczos":
+        options["antialias"] = True
+    if draw(st.booleans()):
+        options["size"] = draw(lengths)
+    else:
+        scales = st.sampled_from([0.3, 0.5, 1.0, 1.01, 1.7, 2.0, 2.2, 4.0])
+        options["scale_factor"] = [max(draw(scales), 1.001 / n) for n in size]
+    shape = (draw(st.integers(1, 3)), draw(channel_counts), *size)
+    return options, random(shape, draw(st.sampled_from(dtypes))), draw(layouts)
+
+
+def assert_within_a_level(actual, expected):
+    assert actual.dtype == torch.uint8 and actual.shape == expected.shape
+    assert (actual.cpu().double() - expected.double()).abs().max() <= 1
+
+
+@given(call=resize_calls(FLOATING * 2 + SMALL_INTEGERS[1:]))
+def test_values_match_reference(device, call):
+    options, image, layout = call
+    image = laid_out(image, layout, device)
+    out = phi.interpolate(image, **options)
+    assert out.dtype == image.dtype
+    assert_rounded(out, reference.interpolate(image, **options), 3e-6)
+
+
+@given(call=resize_calls([torch.uint8]))
+def test_uint8_is_rounded_between_passes(device, call):
+    options, image, layout = call
+    image = laid_out(image, layout, device)
+    error = (phi.interpolate(image, **options).cpu() - reference.interpolate(image, **options)).abs()
+    # A level lost in one pass can grow in the next, where a filter's weights exceed one.
+    assert error.max() <= 2
+    assert (error > 1).double().mean() < 2e-3
+
+
+@given(call=resize_calls(FLOATING), upstream_layout=layouts)
+def test_gradient_is_the_transpose(device, call, upstream_layout):
+    options, image, layout = call
+    image = laid_out(image, layout, device)
+    ours, exact = (partial(module.interpolate, **options) for module in (phi, reference))
+    upstream = laid_out(random(ours(image).shape, image.dtype), upstream_layout, device)
+    assert_gradients(ours, exact, [image], upstream)
+
+
+@given(call=resize_calls([torch.float64, torch.uint8], ranks=[2]))
+def test_agrees_with_stock(device, call):
+    options, image, _ = call
+    mode = options["mode"]
+    stock_differs = mode.startswith("nearest") or (mode == "area" and image.dtype == torch.uint8)
+    if stock_differs or (mode == "lanczos" and torch.__version__ < "2.13"):
+        options, mode = {**options, "mode": "bilinear"}, "bilinear"
+    out, expected = phi.interpolate(image.to(device), **options), F.interpolate(image, **options)
+    if image.dtype == torch.uint8:
+        assert (out.cpu().int() - expected).abs().gt(1).double().mean() < 2e-3
+    else:
+        torch.testing.assert_close(out.cpu(), expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((2, 3, 270, 900), {"size": [100, 131], "mode": "bilinear", "antialias": True}),
+        ((2, 3, 90, 500), {"size": [333, 1100], "mode": "bilinear"}),
+        ((1, 3, 700, 900), {"size": [67, 90], "mode": "bilinear"}),
+        ((2, 5, 64, 99), {"size": [128, 198], "mode": "nearest"}),
+        ((1, 33, 12, 30, 31), {"size": [25, 17, 70], "mode": "trilinear"}),
+        ((1, 2, 3, 20_000), {"size": [2, 3], "mode": "area"}),
+    ],
+)
+def test_sizes_that_take_several_threads_and_strips(device, shape, options, dtype, layout):
+    image = laid_out(random(shape, dtype), layout, device)
+    out, expected = phi.interpolate(image, **options), reference.interpolate(image, **options)
+    if dtype == torch.uint8:
+        assert_within_a_level(out, expected)
+        return
+    assert_rounded(out, expected)
+    ours, exact = (partial(module.interpolate, **options) for module in (phi, reference))
+    assert_gradients(ours, exact, [image], torch.rand_like(out))
+
+
+@pytest.mark.parametrize("size", [(31, 47), (200, 333), (90, 50)])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
+def test_antialiased_uint8_follows_pillow(device, mode, size):
+    pixels = random((90, 120, 3), torch.uint8)
+    expected = Image.fromarray(pixels.numpy()).resize(size[::-1], Image.Resampling[mode.upper()])
+    image = pixels.permute(2, 0, 1)[None].to(device)
+    out = phi.interpolate(image, size, mode=mode, antialias=True)
+    assert_within_a_level(out[0].permute(1, 2, 0), torch.from_numpy(np.array(expected)))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 4), (1, 1, 1, 4)])
+def test_nearest_uses_one_formula_both_ways(device, shape):
+    row = torch.arange(4.0, device=device).view(shape).requires_grad_()
+    out = phi.interpolate(row, scale_factor=2.2)
+    assert out.flatten()[:8].tolist() == [0, 0, 0, 1, 1, 2, 2, 3]
+    out.flatten()[:8].sum().backward()
+    assert row.grad.flatten().tolist() == [3, 2, 2, 1]
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.bool, torch.complex64])
+def test_nearest_copies_any_type(device, dtype, layout):
+    labels = torch.randint(2, (2, 4, 9, 7)) * (2**24 + 1)
+    out = phi.interpolate(laid_out(labels.to(dtype), layout, device), (20, 19))
+    assert torch.equal(out.cpu(), reference.interpolate(labels, (20, 19)).to(dtype))
+
+
+@pytest.mark.parametrize("size", [(9, 11), (30, 50)])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "area"])
+def test_a_bad_pixel_reaches_only_its_own_outputs(device, mode, size):
+    marks = torch.zeros(1, 2, 16, 20, device=device)
+    marks[0, 0, 1, 1] = marks[0, 1, 15, 19] = 1
+    out = phi.interpolate(marks.masked_fill(marks == 1, math.nan), size, mode=mode)
+    assert torch.equal(out.isnan().cpu(), reference.interpolate(marks, size, mode=mode) != 0)
+
+
+def test_recompute_scale_factor_forgets_the_scale(device):
+    image = random((1, 2, 7, 9)).to(device)
+    out = phi.interpolate(image, scale_factor=1.7, mode="bilinear", recompute_scale_factor=True)
+    assert torch.equal(out, phi.interpolate(image, (11, 15), mode="bilinear"))
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 4, 4), (2, 0, 4, 4)])
+def test_empty_tensors(device, shape):
+    image = torch.ones(shape, device=device, requires_grad=True)
+    out = phi.interpolate(image, 6, mode="bilinear")
+    assert out.shape == (*shape[:2], 6, 6)
+    assert torch.autograd.grad(out.sum(), image)[0].shape == shape
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 5), (2, 3, 5, 6), (2, 3, 4, 5, 6)])
+def test_layout_follows_the_input(device, shape):
+    image = random(shape).to(device)
+    assert phi.interpolate(image, 7).is_contiguous()
+    assert phi.interpolate(channels_last(image), 7).movedim(1, -1).is_contiguous()
