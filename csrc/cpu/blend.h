@@ -13,6 +13,7 @@ PHI_INLINE void blend_few(Run run, const Weight* weights, int64_t length, To* ta
   PHI_UNROLL
   for (int k = 0; k < K; ++k) runs[k] = run(k), weight[k] = splat<V>(weights[k]);
   for_each_vector<kLanes<Weight>>(length, [&](int64_t i) PHI_LAMBDA {
+    if (length > kLanes<Weight>) prefetch(target + i, 2048 / sizeof(To));
     V sum = weight[0] * load(runs[0] + i);
     PHI_UNROLL
     for (int k = 1; k < K; ++k) sum += weight[k] * load(runs[k] + i);

@@ -20,17 +20,39 @@ struct Block {
   const Real* upstream;
 };
 
-// `upstream` has a row of list.room points for each channel.
+// `upstream` has a row of list.room points for each channel. Taps come in pairs along x, and where
+// those are neighbours in memory, one load fetches both.
 template <class Real, class T>
 void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, Real* dots) {
+  using Offsets = OffsetOf<Vec<Real>>;
+  const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; p += kLanes<Real>) {
-    for (int i = p; i < list.taps * list.room; i += list.room) {
-      const T* plane = static_cast<const T*>(block.image);
-      Vec<Real> dot{};
-      for (int c = 0; c < block.channels; ++c, plane += block.channel_stride) {
-        dot += load(block.upstream + c * list.room + p) * gather_at<Real>(plane, list.offset + i);
+    for (int i = p; i < end; i += 2 * room) {
+      const auto *left = list.offset + i, *right = left + room;
+      Vec<Real> dot[2] = {};
+      const auto add_channels = [&](auto read_pair) PHI_LAMBDA {
+        const T* plane = static_cast<const T*>(block.image);
+        for (int c = 0; c < block.channels; ++c, plane += block.channel_stride) {
+          Vec<Real> pair[2];
+          read_pair(plane, pair);
+          const Vec<Real> upstream = load(block.upstream + c * room + p);
+          dot[0] += upstream * pair[0];
+          dot[1] += upstream * pair[1];
+        }
+      };
+      constexpr bool kCanPair = std::is_same_v<SumFor<T>, Real>;
+      if (!kCanPair || any(load_bits<Offsets>(left) + 1 != load_bits<Offsets>(right))) {
+        add_channels([&](const T* plane, Vec<Real>* pair) PHI_LAMBDA {
+          pair[0] = gather_at<Real>(plane, left);
+          pair[1] = gather_at<Real>(plane, right);
+        });
+      } else if constexpr (kCanPair) {
+        add_channels([&](const T* plane, Vec<Real>* pair) PHI_LAMBDA {
+          gather<2, T>([&](int lane) { return plane + left[lane]; }, pair);
+        });
       }
-      store(dots + i, dot);
+      store(dots + i, dot[0]);
+      store(dots + i + room, dot[1]);
     }
   }
 }

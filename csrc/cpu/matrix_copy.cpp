@@ -25,11 +25,7 @@ class Copy {
     if constexpr (std::is_same_v<SumFor<From>, SumFor<To>>) {
       if (columns_ >= kCount) return by_vectors();
     }
-    for (int64_t r = 0; r < rows_; ++r) {
-      for (int64_t c = 0; c < columns_; ++c) {
-        *target(r, c) = narrow<To>(widen<SumFor<From>>(*source(r, c)));
-      }
-    }
+    one_by_one(0);
   }
 
  private:
@@ -42,6 +38,14 @@ class Copy {
 
   To* target(int64_t r, int64_t c) const {
     return static_cast<To*>(to_.data) + r * to_.row_stride + c * to_.column_stride;
+  }
+
+  PHI_INLINE void one_by_one(int64_t first_column) const {
+    for (int64_t r = 0; r < rows_; ++r) {
+      for (int64_t c = first_column; c < columns_; ++c) {
+        *target(r, c) = narrow<To>(widen<SumFor<From>>(*source(r, c)));
+      }
+    }
   }
 
   void transpose_job() {
@@ -60,9 +64,22 @@ class Copy {
     return rows_ == 2 && m.row_stride == 1 && m.column_stride == 2;
   }
 
+  // Columns of three or four elements, side by side or padded to four.
+  bool holds_pixels(const Matrix& m) const {
+    return (rows_ == 3 || rows_ == 4) && m.row_stride == 1 && m.column_stride >= rows_ &&
+           m.column_stride <= 4 && columns_ > kCount;
+  }
+
   // A copy of the job, so that the compiler knows that stores leave its strides alone.
   void by_vectors() const {
     const Copy job = *this;
+    if constexpr (kCount == 8) {
+      // Padding may be another's data, so a fourth element is only written if a pixel overwrites it.
+      if (from_.column_stride == 1 && holds_pixels(to_) && to_.column_stride == rows_) {
+        return job.join_pixels();
+      }
+      if (to_.column_stride == 1 && holds_pixels(from_)) return job.split_pixels();
+    }
     if (to_.column_stride != 1) {
       return holds_pairs(to_) && from_.column_stride == 1 ? job.join_pairs() : job.to_strided();
     }
@@ -83,7 +100,7 @@ class Copy {
     for (int64_t r = 0; r < rows_; ++r) {
       const From* from = source(r, 0);
       To* to = target(r, 0);
-      for_each_vector<kCount>(columns_, [&](int64_t c) { store(to + c, load(from + c)); });
+      for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA { store(to + c, load(from + c)); });
     }
   }
 
@@ -96,23 +113,27 @@ class Copy {
       PHI_UNROLL
       for (int i = 0; i < kCount; ++i) store(to + i * to_.row_stride, rows[i]);
     };
-    // Walk along the longer side, so that only a few streams of cache lines are open at once.
-    if (rows_ > columns_) {
-      for_each_vector<kCount>(columns_, [&](int64_t c) {
-        for_each_vector<kCount>(rows_, [&](int64_t r) { block(r, c); });
-      });
-    } else {
-      for_each_vector<kCount>(rows_, [&](int64_t r) {
-        for_each_vector<kCount>(columns_, [&](int64_t c) { block(r, c); });
-      });
+    // Walk along the longer side, two blocks abreast. That keeps only a few streams open, and
+    // uses up each cache line on the other side at once.
+    const bool tall = rows_ > columns_;
+    const int64_t along = tall ? rows_ : columns_, across = tall ? columns_ : rows_;
+    for (int64_t band = 0; band < across; band += 2 * kCount) {
+      const int64_t end = smaller(band + 2 * kCount, across);
+      for (int64_t i = 0; i < along; i += kCount) {
+        for (int64_t j = band; j < end; j += kCount) {
+          const int64_t a = smaller(i, along - kCount), b = smaller(j, across - kCount);
+          block(tall ? a : b, tall ? b : a);
+        }
+      }
     }
   }
 
   PHI_INLINE void split_pairs() const {
     const From* from = source(0, 0);
     To *first = target(0, 0), *second = target(1, 0);
-    for_each_vector<kCount>(columns_, [&](int64_t c) {
+    for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       V even, odd;
+      prefetch(from + 2 * c, 2 * columns_);  // grids are read one tile after another
       deinterleave(load(from + 2 * c), load(from + 2 * c + kCount), even, odd);
       store(first + c, even);
       store(second + c, odd);
@@ -120,7 +141,7 @@ class Copy {
   }
 
   PHI_INLINE void join_pairs() const {
-    for_each_vector<kCount>(columns_, [&](int64_t c) {
+    for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       V a, b;
       interleave(load(source(0, c)), load(source(1, c)), a, b);
       store(target(0, c), a);
@@ -128,14 +149,41 @@ class Copy {
     });
   }
 
+  // These two move four elements of each column. The last column, where that could overrun, is
+  // moved apart.
+  PHI_INLINE void split_pixels() const {
+    for_each_vector<kCount>(columns_ - 1, [&](int64_t c) PHI_LAMBDA {
+      V rows[4];
+      PHI_UNROLL
+      for (int i = 0; i < 4; ++i) rows[i] = load_two_pixels(source(0, c + i), source(0, c + i + 4));
+      transpose_halves(rows);
+      PHI_UNROLL
+      for (int r = 0; r < 4; ++r) {
+        if (r < 3 || rows_ == 4) store(target(r, c), rows[r]);
+      }
+    });
+    one_by_one(columns_ - 1);
+  }
+
+  PHI_INLINE void join_pixels() const {
+    for_each_vector<kCount>(columns_ - 1, [&](int64_t c) PHI_LAMBDA {
+      V pixels[] = {load(source(0, c)), load(source(1, c)), load(source(2, c)),
+                    rows_ == 4 ? load(source(3, c)) : V{}};
+      transpose_halves(pixels);
+      PHI_UNROLL
+      for (int i = 0; i < kCount; ++i) store_half(target(0, c + i), pixels[i % 4], i / 4);
+    });
+    one_by_one(columns_ - 1);
+  }
+
   PHI_INLINE void from_strided() const {
-    for_each_vector<kCount>(columns_, [&](int64_t c) {
+    for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       for (int64_t r = 0; r < rows_; ++r) store(target(r, c), load_columns(r, c));
     });
   }
 
   PHI_INLINE void to_strided() const {
-    for_each_vector<kCount>(columns_, [&](int64_t c) {
+    for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       for (int64_t r = 0; r < rows_; ++r) {
         To narrowed[kCount];
         store(narrowed, load_columns(r, c));

@@ -50,8 +50,9 @@ void read_points(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
   }
   if (count % kLanes<float> == 0) return;
   for (int d = 0; d < job.rank; ++d) {
-    const Real last = points.along[d][count - 1];
-    for (int i = 0; i < kLanes<float>; ++i) points.along[d][count + i] = last;
+    for (int i = 0; i < kLanes<float>; i += kLanes<Real>) {
+      store(points.along[d] + count + i, Vec<Real>{});
+    }
   }
 }
 

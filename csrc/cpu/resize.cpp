@@ -1,88 +1,12 @@
 // Separable resizing. Rows flow from one pass to the next through small rings, so no intermediate
 // of the full size exists, and the pass that leaves less work for the other goes first.
-#include "cpu/blend.h"
-#include "cpu/matrix_copy.h"
 #include "cpu/parallel.h"
+#include "cpu/resize_passes.h"
 #include "cpu/resize_planes.h"
-#include "cpu/resize_tables.h"
-#include "cpu/strips.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
-
-// Work is the type of what lies between passes: float, double, or uint8_t in fixed point.
-template <class Work>
-using TableFor = HostTable<std::conditional_t<std::is_integral_v<Work>, int16_t, Work>>;
-
-// Output row j, from the input rows that it reads.
-template <class Work, class From, class To>
-void blend_rows(const TableFor<Work>& table, int64_t j, const From* const* rows, int64_t length,
-                To* target) {
-  blend<From, To>([rows](int64_t k) { return rows[k]; }, table.row(j), table.fraction_bits,
-                  table.spans[j].count, length, target);
-}
-
-// Output pixels [first, last) of a row whose pixel `origin` is at `source`.
-template <class Work, class From, class To, class Length>
-void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, const From* source,
-                  int64_t origin, Length pixel, To* target) {
-  const Span* spans = table.spans.data();
-  const auto* weights = table.row(first);
-  const int64_t width = table.width;
-  const int fraction_bits = table.fraction_bits;
-  for (int64_t j = first; j < last; ++j, weights += width, target += pixel) {
-    const From* start = source + (spans[j].first - origin) * pixel;
-    blend<From, To>([=](int64_t k) { return start + k * pixel; }, weights, fraction_bits,
-                    spans[j].count, pixel, target);
-  }
-}
-
-// The pass along W, for up to `height` rows at a time.
-template <class Work>
-class RowResizer {
- public:
-  static constexpr int kRows = kLanes<Work>;
-
-  RowResizer(const TableFor<Work>& table, int64_t pixel, bool in_strips)
-      : height(in_strips ? kRows : 1),
-        table_(table),
-        pixel_(pixel),
-        room_(larger(kStripColumns / pixel, 2 * table.longest)),
-        strips_(in_strips ? 2 * room_ * pixel * kRows : 0) {}
-
-  // Both lists have room for `height` rows.
-  template <class From, class To>
-  void resize(const From** sources, To** targets, int count) const {
-    if (height == 1) {
-      return blend_pixels<Work>(table_, 0, table_.rows(), sources[0], 0, pixel_, targets[0]);
-    }
-    for (int r = count; r < kRows; ++r) sources[r] = sources[0], targets[r] = targets[0];
-    Work *in = strips_.get(), *out = in + room_ * pixel_ * kRows;
-    const Span* spans = table_.spans.data();
-    for (int64_t first = 0, last; first < table_.rows(); first = last) {
-      const int64_t origin = spans[first].first;
-      last = smaller(first + room_, table_.rows());
-      while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
-      load_strip(sources, origin * pixel_, (spans[last - 1].end() - origin) * pixel_, in);
-      if (pixel_ == 1) {
-        blend_pixels<Work>(table_, first, last, in, origin, std::integral_constant<int, kRows>{}, out);
-      } else {
-        blend_pixels<Work>(table_, first, last, in, origin, pixel_ * kRows, out);
-      }
-      store_strip(out, first * pixel_, (last - first) * pixel_, targets);
-    }
-  }
-
-  const int height;
-
- private:
-  static constexpr int64_t kStripColumns = 384;  // two strips of this many vectors stay in L1
-
-  const TableFor<Work>& table_;
-  const int64_t pixel_, room_;
-  const Scratch<Work> strips_;
-};
 
 template <class Work>
 struct Plan {
@@ -95,7 +19,14 @@ struct Plan {
         out_length(job.output.size[0] * volumes.pixel),
         row_stride(job.input.stride[1]) {
     const int64_t rows = volumes.count * larger(job.input.size[1], y->rows()) * z->rows();
-    in_strips = volumes.pixel < kLanes<Work> && rows * 4 > kLanes<Work> * volumes.pixel;
+    const bool narrow_pixels = volumes.pixel < kLanes<Work> && !x->is_identity;
+    if constexpr (std::is_same_v<Work, float>) {
+      constexpr int64_t kRowsToRepayPlan = 32;
+      if (narrow_pixels && rows >= kRowsToRepayPlan) shuffler = {*x, volumes.pixel, in_length};
+    }
+    in_strips = narrow_pixels && shuffler.empty() && rows * 4 > kLanes<Work> * volumes.pixel;
+    in_one_pass = std::is_floating_point_v<Work> && volumes.pixel >= 2 * kLanes<Work> &&
+                  x->shortest > 0 && x->longest <= 2 && y->shortest > 0 && y->longest == 2;
     const int64_t moves = (in_length + out_length) * (in_strips ? 3 : 1);
     const int64_t row_cost = moves + x->taps * volumes.pixel;
     const int64_t x_first = static_cast<int64_t>(y->used.size()) * row_cost + y->taps * out_length;
@@ -113,7 +44,8 @@ struct Plan {
   const Volumes volumes;
   const std::shared_ptr<const TableFor<Work>> x, y, z;
   const int64_t in_length, out_length, row_stride;
-  bool in_strips, rows_first;
+  RowShuffler shuffler;
+  bool in_strips, in_one_pass, rows_first;
   int64_t plane_cost;
 };
 
@@ -153,12 +85,12 @@ class PlaneResizer {
   explicit PlaneResizer(const Plan<Work>& plan)
       : plan_(plan),
         y_(*plan.y),
-        along_x_(*plan.x, plan.volumes.pixel, plan.in_strips && !plan.x->is_identity),
+        along_x_(*plan.x, plan.shuffler, plan.volumes.pixel, plan.in_strips),
         slots_(along_x_.height + (plan.rows_first ? y_.longest : 0)),
         // The odd line keeps the rows of a strip out of each other's cache sets.
         pitch_(round_up(plan.rows_first ? plan.out_length : plan.in_length, 128 / sizeof(Work)) +
                64 / sizeof(Work)),
-        ring_(plan.x->is_identity || y_.is_identity ? 0 : slots_ * pitch_),
+        ring_(plan.x->is_identity || y_.is_identity || plan.in_one_pass ? 0 : slots_ * pitch_),
         taps_(y_.longest) {}
 
   // Writes rows [first, last) of the tall output, of which row 0 is at `out`.
@@ -166,7 +98,7 @@ class PlaneResizer {
   void resize(PlaneAt plane_at, int64_t first, int64_t last, To* out) {
     RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
     To* target = out + first * plan_.out_length;
-    if (plan_.x->is_identity) {
+    if (plan_.x->is_identity || plan_.in_one_pass) {
       for (int64_t r = first; r < last; ++r, target += plan_.out_length) down_columns(cursor, target);
     } else if (plan_.rows_first && !y_.is_identity) {
       rows_then_columns<From>(plane_at, first, last, target);
@@ -187,7 +119,11 @@ class PlaneResizer {
     for (int64_t k = 0; k < span.count; ++k) {
       rows[k] = cursor.data() + (span.first + k) * plan_.row_stride;
     }
-    blend_rows<Work>(y_, cursor.row, rows, plan_.in_length, target);
+    if (!plan_.in_one_pass || plan_.x->is_identity) {
+      blend_rows<Work>(y_, cursor.row, rows, plan_.in_length, target);
+    } else if constexpr (std::is_floating_point_v<Work>) {
+      blend_both_ways<Work>(*plan_.x, y_, cursor.row, rows, plan_.volumes.pixel, target);
+    }
     cursor.advance();
   }
 

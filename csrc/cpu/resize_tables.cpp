@@ -61,6 +61,7 @@ void summarise(HostTable<Weight>& table, const ResizeAxis& axis) {
   int64_t next = 0;
   for (int64_t j = 0; j < table.rows(); ++j) {
     const Span span = table.spans[j];
+    table.shortest = smaller(table.shortest, span.count);
     table.longest = larger(table.longest, span.count);
     table.taps += span.count;
     table.is_identity &= span.first == j && span.count == 1 &&

@@ -16,7 +16,7 @@ struct HostTable {
   std::vector<Weight> weights;
   int fraction_bits = 0;
 
-  int64_t longest = 0, taps = 0;  // the most weights in a row, and the count of all
+  int64_t shortest = INT64_MAX, longest = 0, taps = 0;  // over the spans' counts
   bool is_identity = true;
 
   // The input pixels that some span reads, and where each span starts in that list.

@@ -30,6 +30,7 @@ class TileSampler {
       : job_(job),
         geometry_(geometry_of<Real>(job)),
         lanes_(choose_lanes(job)),
+        is_photo_(is_photo(job)),
         planner_(window_planner<Real, Sum>(job)),
         kernel_(window_kernel<Sum>(job, lanes_)),
         windows_(job) {}
@@ -57,6 +58,13 @@ class TileSampler {
   // Returns whether a NaN turned up.
   bool apply_windows(int64_t n, int64_t begin) {
     const View &image = job_.image, &out = job_.values;
+    if constexpr (std::is_same_v<Sum, float>) {
+      if (is_photo_) {
+        sample_photo(windows_, static_cast<uint8_t*>(image.at(n, 0)), image.channels,
+                     static_cast<uint8_t*>(out.at(n, 0, begin * out.channels)));
+        return false;
+      }
+    }
     const bool by_channel = lanes_ == Lanes::Points;
     const bool in_place = by_channel ? out.stride[0] <= 1
                                      : out.channel_stride == 1 && out.stride[0] == out.channels;
@@ -104,6 +112,7 @@ class TileSampler {
   const Sampling& job_;
   const Geometry<Real> geometry_;
   const Lanes lanes_;
+  const bool is_photo_;
   const WindowPlanner<Real, Sum> planner_;
   const WindowKernel<Sum> kernel_;
   Points<Real> points_;

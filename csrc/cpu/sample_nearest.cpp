@@ -15,6 +15,7 @@ template <class Real>
 struct Picks {
   alignas(32) OffsetFor<Real> offset[kTile];
   alignas(32) OffsetFor<Real> inside[kTile];  // all bits or none
+  int64_t upcoming;
   int count;
 };
 
@@ -24,9 +25,11 @@ void pick(const Points<Real>& points, Geometry<Real> geometry, Picks<Real>& pick
   const int count = picks.count = points.count;
   for (int p = 0; p < count; p += kLanes<Real>) {
     V coordinate[Rank];
+    PHI_UNROLL
     for (int a = 0; a < Rank; ++a) coordinate[a] = load(points.along[a] + p);
     const Taps<V, Rank, 1> taps(coordinate, geometry);
     MaskOf<V> inside = taps.axis[0].inside[0];
+    PHI_UNROLL
     for (int a = 1; a < Rank; ++a) inside &= taps.axis[a].inside[0];
     store_bits(picks.offset + p, taps.offset_of(0));
     store_bits(picks.inside + p, inside);
@@ -41,6 +44,8 @@ void copy_channel(const Picks<Real>& picks, const Bits* plane, Bits fill, Bits* 
   if constexpr (sizeof(Bits) == 4 && sizeof(Real) == 4) {
     const float* floats = reinterpret_cast<const float*>(plane);
     for (; stride == 1 && p + kLanes<float> <= count; p += kLanes<float>) {
+      prefetch(plane + picks.offset[p], picks.upcoming);
+      prefetch(target + p, kTile);
       Floats values;
       gather<1, float>([&](int i) { return floats + picks.offset[p + i]; }, &values);
       const auto inside = load_bits<Words>(picks.inside + p);
@@ -68,6 +73,7 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
 
   Points<Real> points;
   Picks<Real> picks;
+  picks.upcoming = upcoming_offset(job);
   for_each_tile(out.size[0], first, last, [&](int64_t n, int64_t begin, int count) {
     read_points(job, geometry, n, begin, count, points);
     planner(points, geometry, picks);

@@ -16,14 +16,16 @@ struct Sums {
   int64_t channel_stride, pixel_stride;
 };
 
-// Adds Count vectors of Width channels at each tap. `values` holds them for one point after another.
+// Adds Count vectors of Width channels at each tap. Points are `step` apart in `values`.
 template <class Real, int Width, int Count>
-void add_interleaved(const TapList<Real>& list, int count, const Real* values, Sums<Real> sums) {
+void add_interleaved(const TapList<Real>& list, int count, const Real* values, int step, Sums<Real> sums) {
   using V = Vec<Real, Width * sizeof(Real)>;
   const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; ++p) {
     V value[Count];
-    for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + (p * Count + j) * Width);
+    PHI_UNROLL
+    for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + p * step + j * Width);
+#pragma GCC unroll 4
     for (int i = p; i < end; i += room) {
       const Real weight = list.weight[0][i];
       if (weight == 0) continue;
@@ -121,19 +123,21 @@ class Scatter {
     });
     Points<Real> points;
     TapList<Real> list(job_, geometry_, false);
-    alignas(64) Real values[kTile * kBlock];
-    if (width > channels) std::memset(values, 0, kTile * width * sizeof(Real));
+    // The spare lanes of a padded pixel add up the next point's values, and are never copied out.
+    const int step = interleaved_ ? channels : 1;
+    alignas(64) Real values[(kTile + 1) * kBlock];
 
     for_each_tile(given.size[0], first_tile, last_tile, [&](int64_t n, int64_t begin, int count) {
       read_points(job_, geometry_, n, begin, count, points);
       copy_matrix(channels_by_x(given, n, c, begin * given.stride[0]),
-                  interleaved_ ? matrix(values, 1, width) : matrix(values, kTile, 1), channels,
+                  interleaved_ ? matrix(values, 1, channels) : matrix(values, kTile, 1), channels,
                   count);
+      if (interleaved_) std::memset(values + count * channels, 0, kBlock * sizeof(Real));
       for (int first = 0; first < count; first += list.room) {
         const int length = smaller(list.room, count - first);
         list.plan(points, first, length);
         for (int i = 0; i < channels; i += width) {
-          add(list, length, values + i * kTile + first * width,
+          add(list, length, values + i * kTile + first * step, step,
               {sums.data + i * sums.channel_stride, 0, sums.pixel_stride});
         }
       }

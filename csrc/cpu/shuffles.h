@@ -9,8 +9,8 @@ namespace torch_phi::PHI_TARGET {
 #ifdef __AVX2__
 
 PHI_INLINE Floats load_halves(const void* low, const void* high) {
-  return _mm256_insertf128_ps(_mm256_castps128_ps256(load_bits<__m128>(low)),
-                              load_bits<__m128>(high), 1);
+  return _mm256_blend_ps(_mm256_castps128_ps256(load_bits<__m128>(low)),
+                         _mm256_broadcast_ps(static_cast<const __m128*>(high)), 0xf0);
 }
 
 // Transposes the two 4x4 blocks that the halves of four vectors form.
@@ -67,6 +67,13 @@ PHI_INLINE Floats unpack(Floats word, int i) {
   } else {
     return __builtin_convertvector(Ints(Words(word) >> kBits * i & kHighest<T>), Floats);
   }
+}
+
+#else
+
+PHI_INLINE void transpose_halves(Floats* v) {
+  const Floats rows[] = {v[0], v[1], v[2], v[3]};
+  for (int c = 0; c < 4; ++c) v[c] = from_lanes<float>([&](int i) { return rows[i % 4][(i & 4) + c]; });
 }
 
 #endif
@@ -136,9 +143,16 @@ PHI_INLINE Floats broadcast_in_halves(Floats x) {
 #endif
 }
 
-PHI_INLINE void store_half(float* target, Floats x, int half) {
+template <class T>
+PHI_INLINE void store_half(T* target, Floats x, int half) {
   const int i = 4 * half;
-  store_bits(target, Vec<float, 16>{x[i], x[i + 1], x[i + 2], x[i + 3]});
+  if constexpr (std::is_same_v<T, float>) {
+    store_bits(target, Vec<float, 16>{x[i], x[i + 1], x[i + 2], x[i + 3]});
+  } else {
+    T narrowed[8];
+    store(narrowed, x);
+    std::memcpy(target, narrowed + i, 4 * sizeof(T));
+  }
 }
 
 // Reads a square block, row(i) being its i-th row, as columns.

@@ -190,14 +190,19 @@ PHI_INLINE RealOf<V> sum_of_lanes(V x) {
   return sum;
 }
 
+// Asks for the cache line `ahead` elements on, which need not exist.
+template <class T>
+PHI_INLINE void prefetch(const T* address, int64_t ahead) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead * sizeof(T)));
+}
+
 // Calls body(i) for vectors that cover [0, count), where count is at least one vector. The last one
 // overlaps its neighbour rather than running past the end.
 template <int Lanes, class Body>
 PHI_INLINE void for_each_vector(int64_t count, Body body) {
-  for (int64_t i = 0;; i = smaller(i + Lanes, count - Lanes)) {
-    body(i);
-    if (i + Lanes >= count) return;
-  }
+  for (int64_t i = 0; i < count - Lanes; i += Lanes) body(i);
+  body(count - Lanes);
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -34,6 +34,8 @@ void load_strip(const T* const* rows, int64_t first, int64_t length, Work* strip
       for (int r = 0; r < kRows; ++r) row[r] = rows[r] + first;
       return for_each_vector<kRows>(length, [&](int64_t i) PHI_LAMBDA {
         Vec<Work> columns[kRows];
+        PHI_UNROLL
+        for (int r = 0; r < kRows; ++r) prefetch(row[r] + i, 32);
         load_transposed<T>([&](int r) { return row[r] + i; }, columns);
         PHI_UNROLL
         for (int c = 0; c < kRows; ++c) store(strip + (i + c) * kRows, columns[c]);

@@ -15,6 +15,7 @@ void list_taps(TapList<Real>& list, const Points<Real>& points, int first, int c
   const Geometry<Real> geometry = list.geometry;
   for (int p = 0; p < count; p += kLanes<Real>) {
     V coordinate[Rank];
+    PHI_UNROLL
     for (int a = 0; a < Rank; ++a) coordinate[a] = load(points.along[a] + first + p);
     const Taps<V, Rank, K> taps(coordinate, geometry);
     PHI_UNROLL

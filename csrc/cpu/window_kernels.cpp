@@ -48,6 +48,8 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
     Sum* target = block.target + c * block.target_stride;
     for (int p = 0; p < count; p += kLanes<Sum>) {
       const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+      prefetch(plane + start[0], windows.upcoming);
+      prefetch(target + p, kTile);
       V result = steps.template sum<V>(
           plane, [&](int a, int k) PHI_LAMBDA { return load(windows.weight[a][k] + p); },
           [&](const T* row, V* values) PHI_LAMBDA {
@@ -66,7 +68,10 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
       } else {
         Sum rest[kLanes<Sum>];
         store(rest, result);
-        for (int i = 0; p + i < count; ++i) target[p + i] = rest[i];
+        PHI_UNROLL
+        for (int i = 0; i < kLanes<Sum> - 1; ++i) {
+          if (p + i < count) target[p + i] = rest[i];
+        }
       }
     }
   }
@@ -93,6 +98,10 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
     float* const first_target = block.target + c;
     for (int p = 0; p < count; p += kGroup) {
       const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+      prefetch(image + start[0], windows.upcoming);
+      prefetch(image + start[4], windows.upcoming);
+      prefetch(first_target + p * channels, kTile * channels);
+      prefetch(first_target + (p + 4) * channels, kTile * channels);
       const auto pair = [&](auto lane) PHI_LAMBDA {
         constexpr int kI = decltype(lane)::value;
         const auto spread = [&](const float* all) { return broadcast_in_halves<kI>(load(all + p)); };
@@ -139,6 +148,14 @@ bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor
     }
     const T* corner = static_cast<const T*>(block.image) + windows.start[p];
     Sum* target = block.target + p * block.target_stride;
+    if constexpr (Rank * K <= 6) {
+      // Points may be anywhere, and a cache miss takes as long as several of them.
+      const T* later = static_cast<const T*>(block.image) + windows.start[smaller(p + 12, count - 1)];
+      steps.template sum<V>(later, [](int, int) { return V{}; }, [&](const T* row, V* values) PHI_LAMBDA {
+        PHI_UNROLL
+        for (int k = 0; k < K; ++k) prefetch(row, steps.along[0][k]), values[k] = V{};
+      });
+    }
     for_each_vector<kLanes<Sum>>(block.channels, [&](int64_t c) PHI_LAMBDA {
       const V result = steps.template sum<V>(
           corner + c, [&](int a, int k) PHI_LAMBDA { return weight[a][k]; },

@@ -45,6 +45,50 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
   windows.wrapped |= uint32_t{any(wraps)} << p / windows.kGroup;
 }
 
+// Linear weights are a tent that falls to zero a pixel away. With the window moved inside the image,
+// that is already zeros padding, and border padding only clamps the position first.
+template <class Real, class Sum, int Rank, bool Border>
+void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real,
+                Windows<Sum>& windows) {
+  using V = Vec<Real>;
+  const int count = windows.count = points.count;
+  windows.wrapped = 0;
+  ImageAxis<Real> image[Rank];
+  for (int a = 0; a < Rank; ++a) image[a] = geometry.image[a];
+  for (int p = 0; p < round_up(count, kLanes<Sum>); p += kLanes<Real>) {
+    OffsetOf<V> start{};
+    PHI_UNROLL
+    for (int a = 0; a < Rank; ++a) {
+      V position = image[a].position(load(points.along[a] + p));
+      if (Border) position = clamp(position, 0, image[a].last);
+      const V first = Lane<V>::floor(clamp(position, 0, image[a].last - 1));
+      start += Lane<V>::to_offset(first) * image[a].stride;
+      const V t = position - first;
+      store_as(windows.weight[a][0] + p, Border ? 1 - t : larger(smaller(1 - t, 1 + t), V{}));
+      store_as(windows.weight[a][1] + p, Border ? t : larger(smaller(t, 2 - t), V{}));
+    }
+    store_as(windows.start + p, start);
+  }
+}
+
+// Whether windows inside the image simply take the filter's own weights.
+bool has_plain_interior(const Sampling& job) {
+  for (int a = 0; a < job.rank; ++a) {
+    if (job.rule.order[a] > 0 || job.image.size[a] < job.rule.taps) return false;
+  }
+  return true;
+}
+
+template <class Real, class Sum, int Rank, int K>
+void plan_all_at_edge(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
+                      Windows<Sum>& windows) {
+  windows.count = points.count;
+  windows.wrapped = 0;
+  for (int p = 0; p < round_up(points.count, kLanes<Sum>); p += kLanes<Real>) {
+    plan_at_edge<Real, Sum, Rank, K>(points, geometry, fill, p, windows);
+  }
+}
+
 template <class Real, class Sum, int Rank, int K>
 void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
           Windows<Sum>& windows) {
@@ -52,13 +96,8 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
   const int count = windows.count = points.count;
   windows.wrapped = 0;
   if (windows.has_fill) std::memset(windows.fill, 0, sizeof windows.fill);
-  const int* order = geometry.rule.order;
-  bool never_plain = false;
   ImageAxis<Real> image[Rank];
-  for (int a = 0; a < Rank; ++a) {
-    image[a] = geometry.image[a];
-    never_plain |= order[a] > 0 || image[a].size < K;
-  }
+  for (int a = 0; a < Rank; ++a) image[a] = geometry.image[a];
 
   // Every vector is first planned as if it lay inside the image, in a loop free of branches.
   int at_edge[kTile / kLanes<Real> + 1], edges = 0;
@@ -69,7 +108,7 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
     for (int a = 0; a < Rank; ++a) {
       const V position = image[a].position(load(points.along[a] + p));
       const V cell = cell_of<K>(position);
-      const V first = clamp(cell - Real(kLeadingTaps<K>), 0, larger<Real>(image[a].size - K, 0));
+      const V first = clamp(cell - Real(kLeadingTaps<K>), 0, image[a].size - K);
       outside |= first + Real(kLeadingTaps<K>) != cell;
       start += Lane<V>::to_offset(first) * image[a].stride;
       V weight[K];
@@ -79,7 +118,7 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
     }
     store_as(windows.start + p, start);
     at_edge[edges] = p;
-    edges += any(outside) | never_plain;
+    edges += any(outside);
   }
   for (int i = 0; i < edges; ++i) {
     plan_at_edge<Real, Sum, Rank, K>(points, geometry, fill, at_edge[i], windows);
@@ -91,8 +130,15 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
 template <class Real, class Sum>
 WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
   return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-    return visit_constant<2, 4>(job.rule.taps, [](auto k) {
-      return &plan<Real, Sum, decltype(rank)::value, decltype(k)::value>;
+    constexpr int kRank = decltype(rank)::value;
+    const bool plain = has_plain_interior(job);
+    if (plain && job.rule.taps == 2 && job.fill == 0) {
+      if (job.rule.padding == Padding::Constant) return &plan_tents<Real, Sum, kRank, false>;
+      if (job.rule.padding == Padding::Border) return &plan_tents<Real, Sum, kRank, true>;
+    }
+    return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
+      constexpr int kK = decltype(k)::value;
+      return plain ? &plan<Real, Sum, kRank, kK> : &plan_all_at_edge<Real, Sum, kRank, kK>;
     });
   });
 }

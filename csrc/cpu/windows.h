@@ -16,12 +16,13 @@ struct Windows {
   alignas(32) Sum weight[kMaxRank][4][kTile + 16];
   alignas(32) Sum fill[kTile];
   int64_t step[kMaxRank][4];  // from a window's start to each of its taps
+  int64_t upcoming;           // and to pixels that a smooth warp will soon reach
   bool has_fill;
   int count;
   uint32_t wrapped;  // a bit for each group of points that needs a TapList
   static constexpr int kGroup = 8;
 
-  explicit Windows(const Sampling& job) : has_fill(job.fill != 0) {
+  explicit Windows(const Sampling& job) : upcoming(upcoming_offset(job)), has_fill(job.fill != 0) {
     for (int a = 0; a < kMaxRank; ++a) {
       for (int k = 0; k < 4; ++k) {
         step[a][k] = smaller<int64_t>(k, job.image.size[a] - 1) * job.image.stride[a];
@@ -58,5 +59,9 @@ using WindowKernel = bool (*)(const Windows<Sum>&, const WindowBlock<Sum>&);
 
 template <class Sum>
 WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes);
+
+// Bilinear sampling of interleaved uint8 RGB or RGBA, straight into the output.
+bool is_photo(const Sampling& job);
+void sample_photo(const Windows<float>& windows, const uint8_t* image, int channels, uint8_t* target);
 
 }  // namespace torch_phi::PHI_TARGET
