@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import report, resizing, sampling
+from benchmarks import convolution, report, resizing, sampling
 from benchmarks.case import Table
 from benchmarks.timing import keep_freed_memory, measure
 
@@ -16,6 +16,8 @@ SUITES: dict[str, Table] = {
     "sampling": sampling.SAMPLING,
     "beyond-stock": sampling.BEYOND_STOCK,
     "resizing": resizing.RESIZING,
+    "convolution": convolution.CONVOLUTION,
+    "convolution-backward": convolution.CONVOLUTION_BACKWARD,
     "backward": sampling.SAMPLING_BACKWARD | resizing.RESIZING_BACKWARD,
     "small": sampling.SMALL_SAMPLING | resizing.SMALL_RESIZING,
 }

@@ -1,8 +1,10 @@
 """PaddlePaddle's spatial operators for PyTorch."""
 
-from torch_phi._library import library_path  # isort: skip  (it registers the operators)
+from torch_phi._library import library_path  # isort: skip  (first: it registers the operators)
 
-from torch_phi import _batching, functional, nn  # noqa: F401
+from torch_phi import _batching, functional, nn, onnx, opencl, paddle  # noqa: F401
+from torch_phi._fuse import fuse
+from torch_phi._override import override
 
 __version__ = "0.1.0"
-__all__ = ["functional", "library_path", "nn"]
+__all__ = ["functional", "fuse", "library_path", "nn", "onnx", "opencl", "override", "paddle"]

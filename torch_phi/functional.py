@@ -6,16 +6,20 @@ These wrappers only pass arguments on, and can be scripted. Checks and derivativ
 import torch
 from torch import Tensor
 
+from torch_phi._conv import conv_transpose2d, conv_transpose2d_int16, quantize_filter
 from torch_phi._interpolate import interpolate
 
 __all__ = [
     "affine_grid",
     "affine_warp",
     "cast",
+    "conv_transpose2d",
+    "conv_transpose2d_int16",
     "flatten",
     "flow_warp",
     "grid_sample",
     "interpolate",
+    "quantize_filter",
     "reshape",
 ]
 

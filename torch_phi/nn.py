@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 
 from torch_phi import functional
+from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
 
 __all__ = [
     "AffineGrid",
     "AffineWarp",
     "Cast",
+    "ConvTranspose2d",
+    "ConvTranspose2dInt16",
     "Flatten",
     "FlowWarp",
     "GridSample",

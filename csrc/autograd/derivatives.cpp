@@ -31,11 +31,9 @@ auto make_node(Args&&... args) {
 
 variable_list gradients(const Derivatives& derivatives, const Call& call, const Tensor& grad,
                         const std::vector<bool>& wanted) {
-  variable_list results(wanted.size());
-  for (size_t i = 0; grad.defined() && i < wanted.size(); ++i) {
-    if (wanted[i]) results[i] = derivatives.backward(call, i, grad);
-  }
-  return results;
+  const bool any_wanted = std::find(wanted.begin(), wanted.end(), true) != wanted.end();
+  if (!grad.defined() || !any_wanted) return variable_list(wanted.size());
+  return derivatives.backward(call, wanted, grad);
 }
 
 class Backward : public Node {
@@ -48,9 +46,9 @@ class Backward : public Node {
   // The result must already have this node as its grad_fn.
   void save(Call call) {
     saved_.resize(call.values.size());
-    for (size_t i = 0; i < derivatives_.needs.size(); ++i) {
+    for (size_t i = 0; i < derivatives_.tensors; ++i) {
       if (!should_compute_output(i)) continue;
-      for (const size_t needed : derivatives_.needs[i]) {
+      for (const size_t needed : derivatives_.needs(call, i)) {
         if (!call[needed].isTensor()) continue;
         saved_[needed] = SavedVariable(call.tensor(needed), needed + 1 == saved_.size());
         call.values[needed] = c10::IValue();
@@ -145,7 +143,7 @@ class AutogradKernel : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
     bool requires_grad = false, has_tangent = false;
-    for (size_t i = 0; i < derivatives_.needs.size(); ++i) {
+    for (size_t i = 0; i < derivatives_.tensors; ++i) {
       if (!arguments[i].isTensor() || !arguments[i].toTensor().defined()) continue;
       requires_grad |= arguments[i].toTensor().requires_grad();
       has_tangent |= arguments[i].toTensor()._fw_grad(0).defined();
@@ -157,9 +155,10 @@ class AutogradKernel : public c10::OperatorKernel {
       const at::AutoDispatchBelowADInplaceOrView below_autograd;
       op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
     }
-    if (call.values.empty() || !stack->back().toTensor().is_floating_point()) return;
+    if (call.values.empty()) return;
+    call.values.push_back(torch::jit::last(*stack, op.schema().returns().size()).front());
+    if (!call.result().is_floating_point()) return;
 
-    call.values.push_back(stack->back());
     call.outlines.resize(call.values.size());
     for (size_t i = 0; i < call.values.size(); ++i) {
       if (!call[i].isTensor() || !call.tensor(i).defined()) continue;
@@ -177,14 +176,14 @@ class AutogradKernel : public c10::OperatorKernel {
   void record(const Call& call) const {
     const auto node = make_node<Backward>(name_, derivatives_);
     variable_list inputs;
-    for (size_t i = 0; i < derivatives_.needs.size(); ++i) inputs.push_back(input(call, i));
+    for (size_t i = 0; i < derivatives_.tensors; ++i) inputs.push_back(input(call, i));
     node->set_next_edges(torch::autograd::collect_next_edges(inputs));
     torch::autograd::set_history(call.result(), node);
     node->save(call);
   }
 
   void push_tangents(Call& call) const {
-    variable_list tangents(derivatives_.needs.size());
+    variable_list tangents(derivatives_.tensors);
     for (size_t i = 0; i < tangents.size(); ++i) {
       const Tensor dual = input(call, i);
       if (!dual.defined() || !dual._fw_grad(0).defined()) continue;

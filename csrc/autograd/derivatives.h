@@ -1,4 +1,4 @@
-// Gives an operator derivatives of every order, in both modes, from two functions.
+// Gives an operator derivatives of every order, in both modes, from a few functions.
 //
 // torch::autograd::Function would be shorter, but it raises under torch.func and in forward mode.
 #pragma once
@@ -33,16 +33,32 @@ class Call {
 };
 
 struct Derivatives {
-  // For each of the leading tensor arguments, the arguments whose values its gradient needs. Only
-  // those are saved.
-  std::vector<std::vector<size_t>> needs;
-  // The gradient of argument i.
-  at::Tensor (*backward)(const Call& call, size_t i, const at::Tensor& grad);
+  size_t tensors;  // how many of the leading arguments are tensors, or None
+  // The arguments whose values the gradient of argument i needs. Only those are saved.
+  std::vector<size_t> (*needs)(const Call& call, size_t i);
+  // The gradient of each of those tensors that is wanted.
+  std::vector<at::Tensor> (*backward)(const Call& call, const std::vector<bool>& wanted,
+                                      const at::Tensor& grad);
   // What the tangent of argument i adds to the result's.
   at::Tensor (*forward)(const Call& call, size_t i, const at::Tensor& tangent);
 };
 
-// For an operator of the phi namespace that returns one tensor. Both functions must be made of
+inline std::vector<size_t> needs_nothing(const Call&, size_t) {
+  return {};
+}
+
+// For a linear operator of one tensor. Apply(call, t) repeats the call on t, and Transpose(call, t)
+// is its transpose.
+template <auto Apply, auto Transpose>
+Derivatives linear_derivatives() {
+  return {1, needs_nothing,
+          [](const Call& call, const std::vector<bool>&, const at::Tensor& grad) {
+            return std::vector{Transpose(call, grad)};
+          },
+          [](const Call& call, size_t, const at::Tensor& tangent) { return Apply(call, tangent); }};
+}
+
+// For the first result of an operator of the phi namespace. The functions must be made of
 // differentiable operators.
 void register_derivatives(torch::Library& library, const char* name, Derivatives derivatives);
 

@@ -7,14 +7,14 @@ namespace {
 
 using at::Tensor;
 
-Tensor backward(const Call& call, size_t, const Tensor& grad) {
+Tensor transpose(const Call& call, const Tensor& grad) {
   auto options = ResizeOptions::decode(call[3].toIntVector());
   options.transposed = !options.transposed;
   options.channels_last = call.channels_last(0);
   return resize(grad, call.shape(0).slice(2), call[2].toDoubleVector(), options);
 }
 
-Tensor forward(const Call& call, size_t, const Tensor& tangent) {
+Tensor repeat(const Call& call, const Tensor& tangent) {
   return resize(tangent, call.result_shape().slice(2), call[2].toDoubleVector(),
                 ResizeOptions::decode(call[3].toIntVector()));
 }
@@ -22,7 +22,7 @@ Tensor forward(const Call& call, size_t, const Tensor& tangent) {
 }  // namespace
 
 TORCH_LIBRARY_IMPL(phi, Autograd, library) {
-  register_derivatives(library, "_resize", {{{}}, backward, forward});
+  register_derivatives(library, "_resize", linear_derivatives<repeat, transpose>());
 }
 
 }  // namespace torch_phi

@@ -119,48 +119,58 @@ struct CoordsGradient {
   }
 };
 
+// F is linear in grad and input, so their own values are not needed for their gradients.
 template <class Op>
-Derivatives derivatives_of(std::vector<std::vector<size_t>> needs) {
-  return {std::move(needs),
-          [](const Call& call, size_t i, const Tensor& grad) {
-            return mixed_partial(Op::form(call), Op::kResult, grad, Op::kArguments[i]);
-          },
-          [](const Call& call, size_t i, const Tensor& tangent) {
-            return mixed_partial(Op::form(call), Op::kArguments[i], tangent, Op::kResult);
-          }};
+std::vector<size_t> needs(const Call&, size_t i) {
+  std::vector<size_t> others;
+  for (size_t j = 0; j < std::size(Op::kArguments); ++j) {
+    if (j != i || Op::kArguments[j] == Slot::Coords) others.push_back(j);
+  }
+  return others;
 }
 
-// affine_grid and theta_gradient are linear, and each other's transposes.
-Tensor to_grid(const Tensor& theta, c10::SymIntArrayRef grid_shape, const Call& call, size_t i) {
-  return make_grid(theta, grid_shape.slice(1, grid_shape.size() - 2), call[i].toBool(),
-                   static_cast<Backend>(call[i + 1].toInt()));
+template <class Op>
+std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted, const Tensor& grad) {
+  std::vector<Tensor> results(wanted.size());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i]) results[i] = mixed_partial(Op::form(call), Op::kResult, grad, Op::kArguments[i]);
+  }
+  return results;
 }
 
-Tensor to_theta(const Tensor& grid, const Call& call, size_t i) {
-  return theta_gradient(grid, call[i].toBool(), static_cast<Backend>(call[i + 1].toInt()));
+template <class Op>
+Tensor forward(const Call& call, size_t i, const Tensor& tangent) {
+  return mixed_partial(Op::form(call), Op::kArguments[i], tangent, Op::kResult);
+}
+
+template <class Op>
+Derivatives derivatives_of() {
+  return {std::size(Op::kArguments), needs<Op>, backward<Op>, forward<Op>};
+}
+
+// affine_grid and theta_gradient are each other's transposes. Both calls end in the same two options.
+template <bool CallIsGrid>
+Tensor to_grid(const Call& call, const Tensor& theta) {
+  const c10::SymIntArrayRef shape = CallIsGrid ? call.result_shape() : call.shape(0);
+  return make_grid(theta, shape.slice(1, shape.size() - 2), call[1 + CallIsGrid].toBool(),
+                   static_cast<Backend>(call[2 + CallIsGrid].toInt()));
+}
+
+template <bool CallIsGrid>
+Tensor to_theta(const Call& call, const Tensor& grid) {
+  return theta_gradient(grid, call[1 + CallIsGrid].toBool(),
+                        static_cast<Backend>(call[2 + CallIsGrid].toInt()));
 }
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(phi, Autograd, library) {
-  register_derivatives(library, "_sample", derivatives_of<Sample>({{1}, {0, 1}}));
-  register_derivatives(library, "_scatter", derivatives_of<Scatter>({{1}, {0, 1}}));
-  register_derivatives(library, "_coords_gradient",
-                       derivatives_of<CoordsGradient>({{1, 2}, {0, 2}, {0, 1, 2}}));
-  register_derivatives(library, 
-      "_affine_grid",
-      {{{}},
-       [](const Call& call, size_t, const Tensor& grad) { return to_theta(grad, call, 2); },
-       [](const Call& call, size_t, const Tensor& tangent) {
-         return to_grid(tangent, call.result_shape(), call, 2);
-       }});
-  register_derivatives(library, 
-      "_theta_gradient",
-      {{{}},
-       [](const Call& call, size_t, const Tensor& grad) {
-         return to_grid(grad, call.shape(0), call, 1);
-       },
-       [](const Call& call, size_t, const Tensor& tangent) { return to_theta(tangent, call, 1); }});
+  register_derivatives(library, "_sample", derivatives_of<Sample>());
+  register_derivatives(library, "_scatter", derivatives_of<Scatter>());
+  register_derivatives(library, "_coords_gradient", derivatives_of<CoordsGradient>());
+  register_derivatives(library, "_affine_grid", linear_derivatives<to_grid<true>, to_theta<true>>());
+  register_derivatives(library, "_theta_gradient",
+                       linear_derivatives<to_theta<false>, to_grid<false>>());
 }
 
 }  // namespace torch_phi

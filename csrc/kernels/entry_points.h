@@ -14,5 +14,7 @@ void affine_grid(const AffineGrid& job, Runtime&);
 void theta_gradient(const AffineGrid& job, Runtime&);
 void resize(const Resize& job, Runtime&);
 void resize_nearest(const Resize& job, Runtime&);
+void conv_transpose(const ConvTranspose& job, Runtime&);
+bool conv_beats_library(const ConvTranspose& job);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -2,6 +2,7 @@
 // Arguments are checked and outputs allocated before a kernel is called, and none is empty.
 #pragma once
 
+#include "core/conv_rule.h"
 #include "core/resize_rule.h"
 #include "kernels/view.h"
 
@@ -43,6 +44,16 @@ struct Resize {
   View input, output;
 };
 
+// `weight` and `bias` are float64 if the output is, and otherwise float32. `output` is dense.
+struct ConvTranspose {
+  View input, weight, output;
+  int64_t groups;
+  ConvAxis axis[2];
+  Activation activation;
+  const void* bias;       // or null
+  int32_t* largest_bits;  // a zeroed float that gets max |output|, or null
+};
+
 // What a kernel may borrow from torch for the length of a call.
 class Runtime {
  public:
@@ -70,6 +81,10 @@ struct Kernels {
   // These write `output`. The second copies pixels, and is never transposed.
   void (*resize)(const Resize&, Runtime&);
   void (*resize_nearest)(const Resize&, Runtime&);
+  // Writes `output`.
+  void (*conv_transpose)(const ConvTranspose&, Runtime&);
+  // Whether that is faster than torch's convolution. Reads no data.
+  bool (*conv_beats_library)(const ConvTranspose&);
 };
 
 // Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.

@@ -44,7 +44,7 @@ T parse_choice(const char* op, const char* argument, std::string_view given,
 // These values are stored in exported programs: only ever append.
 enum class Backend { Auto, Native, Cudnn, Onednn };
 
-// `vendor` is the one library that `op` can call.
+// `vendor` is the one library that `op` calls directly, or Native if there is none.
 inline Backend parse_backend(const char* op, std::string_view given, Backend vendor) {
   constexpr Named<Backend> kBackends[] = {{"auto", Backend::Auto},
                                           {"native", Backend::Native},
@@ -52,7 +52,7 @@ inline Backend parse_backend(const char* op, std::string_view given, Backend ven
                                           {"onednn", Backend::Onednn}};
   const Backend backend = parse_choice(op, "backend", given, kBackends);
   TORCH_CHECK(backend <= Backend::Native || backend == vendor, op, ": backend='", given,
-              "' cannot run this call: that library has no such operator. Use 'auto', 'native' or '",
+              "' cannot run this call: this operator does not call that library. Use 'auto' or '",
               kBackends[static_cast<int>(vendor)].name, "'");
   return backend;
 }

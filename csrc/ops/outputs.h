@@ -17,9 +17,13 @@ inline Shape shape_of(const c10::SymInt& batch, const c10::SymInt& channels,
 // Whether the channels of [batch, channels, *spatial] are its innermost axis in memory.
 bool is_channels_last(const at::Tensor& tensor);
 
-// A dense, uninitialised tensor with the type and device of `like`.
-at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shape,
-                         bool channels_last = false);
+// A dense, uninitialised tensor.
+at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape, bool channels_last);
+
+inline at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shape,
+                                bool channels_last = false) {
+  return allocate(like.options(), shape, channels_last);
+}
 
 // False for meta and empty tensors, which leave a kernel nothing to do.
 inline bool has_data(const at::Tensor& tensor) {

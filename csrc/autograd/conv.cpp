@@ -1,0 +1,79 @@
+#include "ops/conv.h"
+
+#include <ATen/ops/convolution_backward.h>
+#include <ATen/ops/sigmoid_backward.h>
+#include <ATen/ops/tanh_backward.h>
+#include <ATen/ops/threshold_backward.h>
+
+#include "autograd/derivatives.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+
+constexpr size_t kResult = 4;
+
+ConvOptions options_of(const Call& call) {
+  return ConvOptions::decode(call[3].toIntVector());
+}
+
+// Multiplies by the activation's slope, which its result determines.
+Tensor through_activation(const Tensor& change, const Call& call, Activation activation) {
+  if (activation == Activation::Relu) return at::threshold_backward(change, call.result(), 0);
+  if (activation == Activation::Tanh) return at::tanh_backward(change, call.result());
+  if (activation == Activation::Sigmoid) return at::sigmoid_backward(change, call.result());
+  return change;
+}
+
+std::vector<size_t> needs(const Call& call, size_t) {
+  // Without an activation the result is not saved, so that it may be changed in place.
+  if (options_of(call).activation == Activation::None) return {0, 1};
+  return {0, 1, kResult};
+}
+
+std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted, const Tensor& grad) {
+  const ConvOptions options = options_of(call);
+  const AtenGeometry aten(options);
+  const Tensor inner = through_activation(grad, call, options.activation);
+  Tensor full = inner;
+  if (!aten.margins.empty()) {
+    std::vector<int64_t> undone = aten.margins;
+    for (int64_t& margin : undone) margin = -margin;
+    full = add_margins(inner, undone);
+  }
+  const auto symbolic = [](const ConvOptions::Pair& pair) { return c10::fromIntArrayRefSlow(pair); };
+  const auto [input, weight, unused] = at::convolution_backward_symint(
+      full, call.tensor(0), call.tensor(1), std::nullopt, symbolic(options.stride),
+      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
+      symbolic(aten.output_padding), options.groups, {wanted[0], wanted[1], false});
+  return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(),
+          wanted[2] ? inner.sum({0, 2, 3}) : Tensor()};
+}
+
+Tensor forward(const Call& call, size_t i, const Tensor& tangent) {
+  ConvOptions linear = options_of(call);
+  const Activation activation = std::exchange(linear.activation, Activation::None);
+  const Tensor change = i == 2 ? tangent.reshape({-1, 1, 1}).expand_symint(call.result_shape())
+                               : conv_transpose(i == 0 ? tangent : call.tensor(0),
+                                                i == 1 ? tangent : call.tensor(1), {}, linear);
+  return through_activation(change, call, activation);
+}
+
+[[noreturn]] void refuse() {
+  TORCH_CHECK(false, "conv_transpose2d_int16 is for inference, and has no gradient. Train with ",
+              "conv_transpose2d, and quantize the filter afterwards");
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(phi, Autograd, library) {
+  register_derivatives(library, "_conv_transpose", {3, needs, backward, forward});
+  register_derivatives(
+      library, "_conv_transpose_measured",
+      {3, needs_nothing,
+       [](const Call&, const std::vector<bool>&, const Tensor&) -> std::vector<Tensor> { refuse(); },
+       [](const Call&, size_t, const Tensor&) -> Tensor { refuse(); }});
+}
+
+}  // namespace torch_phi

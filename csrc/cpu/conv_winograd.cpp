@@ -1,0 +1,330 @@
+// Winograd's F(4, 2), for filters of up to twice the stride, whose phases have one or two taps on
+// an axis. A 4x4 tile of a phase then takes 25 products for each pair of channels instead of 64.
+// Vectors run along the channels. The filter is evaluated at 0, 1, -1, 2 and infinity.
+#include "cpu/conv.h"
+#include "cpu/matrix_copy.h"
+#include "cpu/parallel.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+constexpr int kOut = 4, kIn = 5;  // the sides of a tile, in the output's phase and in the input
+constexpr int kPanel = 16;        // output channels that the innermost kernel makes
+constexpr int kBlock = 6;         // and its tiles
+constexpr int kMostTiles = 96;    // in a task
+constexpr float kPoints[] = {0, 1, -1, 2};
+
+PHI_INLINE void transform_input(Floats (&d)[kIn]) {
+  const Floats odd = d[3] - d[1];
+  const Floats v[] = {d[0] - d[2] + 0.5f * odd, d[1] + 0.5f * (d[2] - d[3]),
+                      0.5f * d[2] - (d[1] + d[1] + d[3]) * (1.0f / 6), odd * (1.0f / 6),
+                      d[4] - d[2] - 2 * odd};
+  PHI_UNROLL
+  for (int i = 0; i < kIn; ++i) d[i] = v[i];
+}
+
+PHI_INLINE void transform_output(Floats (&m)[kIn]) {
+  const Floats sum = m[1] + m[2], difference = m[1] - m[2], last = m[3];
+  m[0] += sum + last;
+  m[1] = difference + 2 * last;
+  m[2] = sum + 4 * last;
+  m[3] = difference + 8 * last + m[4];
+}
+
+// Applies a transform along y and then x. read(y, x) and write(y, x, value) move the elements.
+template <int Side, class Transform, class Read, class Write>
+PHI_INLINE void transform_tile(Transform transform, Read read, Write write) {
+  Floats tile[Side][kIn];
+  PHI_UNROLL
+  for (int x = 0; x < kIn; ++x) {
+    Floats column[] = {read(0, x), read(1, x), read(2, x), read(3, x), read(4, x)};
+    transform(column);
+    PHI_UNROLL
+    for (int y = 0; y < Side; ++y) tile[y][x] = column[y];
+  }
+  PHI_UNROLL
+  for (int y = 0; y < Side; ++y) {
+    transform(tile[y]);
+    PHI_UNROLL
+    for (int x = 0; x < Side; ++x) write(y, x, tile[y][x]);
+  }
+}
+
+// products[tile][channel] for one block of tiles. `inputs` is [depth / 8][kBlock][8].
+void multiply(const float* inputs, const float* weights, int64_t depth, float* products) {
+  Floats sums[kBlock][2] = {};
+  for (int64_t k = 0; k < depth; k += 8, inputs += kBlock * 8) {
+    for (int line = 0; line < kBlock * 8; line += 16) prefetch(inputs + line, 512);
+    PHI_UNROLL
+    for (int i = 0; i < 8; ++i, weights += kPanel) {
+      const Floats low = load(weights), high = load(weights + 8);
+      PHI_UNROLL
+      for (int t = 0; t < kBlock; ++t) {
+        sums[t][0] += inputs[t * 8 + i] * low;
+        sums[t][1] += inputs[t * 8 + i] * high;
+      }
+    }
+  }
+  PHI_UNROLL
+  for (int i = 0; i < 2 * kBlock; ++i) store(products + i * 8, sums[i / 2][i % 2]);
+}
+
+// One axis of one phase. Its j-th output is tap[0] * input[origin + j] + tap[1] * input[origin + j + 1].
+struct PhaseAxis {
+  int64_t first, count;  // its output pixels, which lie a stride apart
+  int64_t origin;
+  int64_t tap[2];
+  int taps;
+
+  PhaseAxis(const ConvAxis& axis, int64_t length, int64_t first_pixel)
+      : first(first_pixel), count(larger<int64_t>(ceil_div(length - first, axis.stride), 0)) {
+    const int64_t place = first + axis.before, phase = place % axis.stride;
+    taps = phase + axis.stride < axis.kernel ? 2 : 1;
+    origin = place / axis.stride - (taps - 1);
+    tap[0] = phase + (taps - 1) * axis.stride;
+    tap[1] = phase;
+  }
+
+  // A single tap is zero at infinity, which saves that point's products.
+  int points() const { return kIn - 2 + taps; }
+};
+
+struct Tiling {
+  int64_t across, down, tiles;  // in each phase: along x, along y, and in the whole batch
+  int64_t task_tiles, blocks;
+  int64_t depth;  // input channels, in whole vectors
+  int64_t phases, parts, task_channels;
+
+  explicit Tiling(const ConvTranspose& job)
+      : across(ceil_div(job.output.size[0], kOut * job.axis[0].stride)),
+        down(ceil_div(job.output.size[1], kOut * job.axis[1].stride)),
+        tiles(job.output.batch * across * down),
+        task_tiles(round_up(ceil_div(tiles, ceil_div(tiles, kMostTiles)), kBlock)),
+        blocks(ceil_div(tiles, task_tiles)),
+        depth(round_up(job.input.channels / job.groups, 8)),
+        phases(job.axis[0].stride * job.axis[1].stride),
+        parts(ceil_div(thread_count(), job.groups * blocks * phases)),
+        task_channels(round_up(ceil_div(job.weight.channels, parts), kPanel)) {}
+};
+
+class WinogradWorker {
+ public:
+  WinogradWorker(const ConvTranspose& job, const Tiling& tiling)
+      : epilogue(job),
+        job_(job),
+        tiling_(tiling),
+        depth_(tiling.depth),
+        panel_(depth_ * kPanel),
+        run_width_(smaller(tiling.across, tiling.task_tiles) * kOut + 1),
+        patch_(kIn * run_width_ * depth_),
+        inputs_(kIn * kIn * input_pitch()),
+        weights_(7 * panel_),
+        products_(kIn * kIn * product_pitch()),
+        rows_(kOut * run_width_ * kPanel) {
+    std::memset(patch_.get(), 0, kIn * run_width_ * depth_ * sizeof(float));
+    std::memset(weights_.get(), 0, 4 * panel_ * sizeof(float));
+  }
+
+  struct Task {
+    int64_t group, first_tile, tiles, first_channel, last_channel;
+    PhaseAxis x, y;
+  };
+
+  void run(const Task& task) {
+    transform_inputs(task);
+    for (int64_t c = task.first_channel; c < task.last_channel; c += kPanel) {
+      const int channels = smaller<int64_t>(kPanel, task.last_channel - c);
+      multiply_panel(task, c, channels);
+      write_outputs(task, task.group * job_.weight.channels + c, channels);
+    }
+  }
+
+  bool all_finite() const { return !any(!is_finite(probe_)); }
+
+  Epilogue epilogue;
+
+ private:
+  // From one point to the next. The extra line spreads the points over the cache's sets.
+  int64_t input_pitch() const { return tiling_.task_tiles * depth_ + 16; }
+  int64_t product_pitch() const { return (tiling_.task_tiles + 1) * kPanel; }
+
+  // Calls body(t, count, n, y, x) for each run of the task's tiles that lie side by side.
+  template <class Body>
+  void for_each_run(const Task& task, Body body) const {
+    for (int64_t t = 0, count; t < task.tiles; t += count) {
+      const int64_t row = (task.first_tile + t) / tiling_.across;
+      const int64_t column = task.first_tile + t - row * tiling_.across;
+      count = smaller(task.tiles - t, tiling_.across - column);
+      body(t, count, row / tiling_.down, row % tiling_.down * kOut, column * kOut);
+    }
+  }
+
+  // Copies kIn rows of the input into the patch, channels-last, with zeros outside the image.
+  void read_patch(int64_t n, int64_t group, int64_t top, int64_t left, int64_t width) {
+    const View& input = job_.input;
+    const int64_t channels = input.channels / job_.groups;
+    for (int r = 0; r < kIn; ++r) {
+      float* row = patch_.get() + r * run_width_ * depth_;
+      const bool inside = top + r >= 0 && top + r < input.size[1];
+      const int64_t begin = smaller(larger<int64_t>(-left, 0), width);
+      const int64_t end = inside ? larger(smaller(input.size[0] - left, width), begin) : begin;
+      std::memset(row, 0, begin * depth_ * sizeof(float));
+      std::memset(row + end * depth_, 0, (width - end) * depth_ * sizeof(float));
+      if (begin == end) continue;
+      const int64_t offset = (top + r) * input.stride[1] + (left + begin) * input.stride[0];
+      copy_matrix(channels_by_x(input, n, group * channels, offset),
+                  matrix(row + begin * depth_, 1, depth_), channels, end - begin);
+    }
+  }
+
+  void transform_inputs(const Task& task) {
+    const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
+    const auto slot = [&](int64_t t) { return inputs_.get() + t / kBlock * kBlock * depth + t % kBlock * 8; };
+    const auto transform = [=](const float* pixels, float* target, Ints kept) {
+      for (int64_t c = 0; c < depth; c += 8, pixels += 8, target += kBlock * 8) {
+        transform_tile<kIn>(
+            [](auto& line) PHI_LAMBDA { transform_input(line); },
+            [&](int y, int x) PHI_LAMBDA { return load(pixels + y * row_pitch + x * depth); },
+            [&](int y, int x, Floats v) PHI_LAMBDA { store_bits(target + (y * kIn + x) * pitch, Ints(v) & kept); });
+      }
+    };
+    for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
+      read_patch(n, task.group, task.y.origin + y, task.x.origin + x, count * kOut + 1);
+      for (int64_t t = 0; t < count; ++t) transform(patch_.get() + t * kOut * depth, slot(first + t), ~Ints{});
+    });
+    for (int64_t t = task.tiles; t % kBlock != 0; ++t) transform(patch_.get(), slot(t), Ints{});
+  }
+
+  // The filter a + b p of one axis at point p, made in `spare` unless it is a or b itself.
+  const float* evaluate(const float* a, const float* b, int taps, int point, float* spare) const {
+    if (point == 0 || taps == 1) return a;
+    if (point == kIn - 1) return b;
+    const float p = kPoints[point];
+    for (int64_t i = 0, count = panel_; i < count; i += kPanel) {
+      store(spare + i, load(a + i) + p * load(b + i));
+      store(spare + i + 8, load(a + i + 8) + p * load(b + i + 8));
+    }
+    return spare;
+  }
+
+  void multiply_panel(const Task& task, int64_t first_channel, int channels) {
+    const View& weight = job_.weight;
+    const int64_t inputs = weight.batch / job_.groups;
+    const auto panel = [&](int i) { return weights_.get() + i * panel_; };
+    // A few filters at a time, so that their cache lines serve all four taps.
+    for (int64_t c = 0; c < inputs; c += kPanel) {
+      for (int ty = 0; ty < task.y.taps; ++ty) {
+        for (int tx = 0; tx < task.x.taps; ++tx) {
+          const int64_t tap = task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
+          copy_matrix({weight.at(task.group * inputs + c, first_channel, tap), weight.dtype,
+                       weight.batch_stride, weight.channel_stride},
+                      matrix(panel(2 * ty + tx) + c * kPanel, kPanel, 1),
+                      smaller<int64_t>(kPanel, inputs - c), channels);
+        }
+      }
+    }
+    for (int i = 0; i < kIn; ++i) {
+      const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(4));
+      const float* right = evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
+      for (int j = 0; j < kIn; ++j) {
+        float* products = products_.get() + (i * kIn + j) * product_pitch();
+        if (i >= task.y.points() || j >= task.x.points()) {
+          std::memset(products, 0, task.tiles * kPanel * sizeof(float));
+          continue;
+        }
+        const float* weights = evaluate(left, right, task.x.taps, j, panel(6));
+        const float* tiles = inputs_.get() + (i * kIn + j) * input_pitch();
+        for (int64_t t = 0; t < task.tiles; t += kBlock) {
+          multiply(tiles + t * depth_, weights, depth_, products + t * kPanel);
+        }
+      }
+    }
+  }
+
+  void write_outputs(const Task& task, int64_t first_channel, int channels) {
+    const View& out = job_.output;
+    const int64_t pitch = product_pitch(), row_pitch = run_width_ * kPanel;
+    float bias[kPanel] = {};
+    if (job_.bias) std::memcpy(bias, static_cast<const float*>(job_.bias) + first_channel, channels * sizeof(float));
+    for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
+      Floats probe{};
+      for (int64_t i = 0; i < count * kPanel; i += 8) {
+        const float* products = products_.get() + first * kPanel + i;
+        float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
+        const Floats offset = load(bias + i % kPanel);
+        transform_tile<kOut>(
+            [](auto& line) PHI_LAMBDA { transform_output(line); },
+            [&](int py, int px) PHI_LAMBDA { return load(products + (py * kIn + px) * pitch); },
+            [&](int oy, int ox, Floats v) PHI_LAMBDA {
+              probe += v;
+              store(target + oy * row_pitch + ox * kPanel, v + offset);
+            });
+      }
+      probe_ += probe * Floats{};
+      const int64_t width = smaller(count * kOut, task.x.count - x);
+      for (int r = 0; width > 0 && r < kOut && y + r < task.y.count; ++r) {
+        float* row = rows_.get() + r * row_pitch;
+        if (channels == kPanel) {
+          epilogue.apply(row, width * kPanel);
+        } else {
+          for (int64_t i = 0; i < width; ++i) epilogue.apply(row + i * kPanel, channels);
+        }
+        const int64_t offset = (task.y.first + (y + r) * job_.axis[1].stride) * out.stride[1] +
+                               (task.x.first + x * job_.axis[0].stride) * out.stride[0];
+        copy_matrix(matrix(row, 1, kPanel),
+                    {out.at(n, first_channel, offset), out.dtype, out.channel_stride,
+                     out.stride[0] * job_.axis[0].stride},
+                    channels, width);
+      }
+    });
+  }
+
+  const ConvTranspose& job_;
+  const Tiling& tiling_;
+  const int64_t depth_, panel_, run_width_;
+  const Scratch<float> patch_;     // [row, pixel, channel]
+  const Scratch<float> inputs_;    // [point, block of tiles, ...]
+  const Scratch<float> weights_;   // panels: four taps, two half-evaluated, one evaluated
+  const Scratch<float> products_;  // [point, tile, channel]
+  const Scratch<float> rows_;      // [row, pixel, channel]
+  Floats probe_{};
+};
+
+}  // namespace
+
+double winograd_cycles(const ConvTranspose& job) {
+  double points = 1;  // of a tile, over all phases
+  for (const ConvAxis& axis : job.axis) {
+    if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride) return INFINITY;
+    points *= (kIn - 2) * axis.stride + axis.kernel;
+  }
+  const Tiling tiling(job);
+  const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
+  const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
+  const double products = points * pairs * (tiles * kCyclesPerProduct + tiling.blocks * 0.6);
+  const double transforms = tiles * tiling.phases * (45.0 * tiling.depth + 60.0 * channels);
+  return job.groups * (products + transforms);
+}
+
+int32_t conv_winograd(const ConvTranspose& job) {
+  const Tiling tiling(job);
+  const int64_t tasks = job.groups * tiling.blocks * tiling.parts * tiling.phases;
+  SharedMax largest, not_finite;
+  parallel_for(tasks, winograd_cycles(job) / tasks, [&](int64_t first, int64_t last) {
+    WinogradWorker worker(job, tiling);
+    for (int64_t number = first; number < last; ++number) {
+      Digits digits{number};
+      const PhaseAxis x(job.axis[0], job.output.size[0], digits.take(job.axis[0].stride));
+      const PhaseAxis y(job.axis[1], job.output.size[1], digits.take(job.axis[1].stride));
+      const int64_t channel = digits.take(tiling.parts) * tiling.task_channels;
+      const int64_t tile = digits.take(tiling.blocks) * tiling.task_tiles;
+      worker.run({digits.rest, tile, smaller(tiling.task_tiles, tiling.tiles - tile), channel,
+                  smaller(channel + tiling.task_channels, job.weight.channels), x, y});
+    }
+    largest.report(worker.epilogue.largest_bits());
+    not_finite.report(!worker.all_finite());
+  });
+  return not_finite.get() ? -1 : largest.get();
+}
+
+}  // namespace torch_phi::PHI_TARGET

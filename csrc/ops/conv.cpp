@@ -1,0 +1,192 @@
+#include "ops/conv.h"
+
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/conv_transpose2d.h>
+#include <ATen/ops/zeros.h>
+
+#include "ops/devices.h"
+#include "ops/outputs.h"
+
+namespace torch_phi {
+namespace {
+
+using at::Tensor;
+using Bias = std::optional<Tensor>;
+
+constexpr char kOp[] = "conv_transpose2d";
+
+Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
+                   const ConvOptions& options) {
+  const auto x = input.sym_sizes(), w = weight.sym_sizes();
+  TORCH_CHECK(x.size() == 4, kOp, ": input must have shape [N, C, H, W] or [C, H, W], but got ", x);
+  TORCH_CHECK(w.size() == 4 && w[0] > 0 && w[1] > 0 && w[2] > 0 && w[3] > 0, kOp,
+              ": weight must have shape [C, out_channels / groups, kH, kW], none of them 0, but got ", w);
+  TORCH_SYM_CHECK(x[1].sym_eq(w[0]), kOp, ": weight of shape ", w, " needs an input with ", w[0],
+                  " channels, but got shape ", x);
+  TORCH_CHECK(w[0] % options.groups == 0, kOp, ": groups must divide the ", w[0],
+              " input channels, but got ", options.groups);
+  check_same_device(kOp, "weight", weight, input);
+  Shape shape{x[0], w[1] * options.groups};
+  if (bias) {
+    TORCH_CHECK(bias->dim() == 1 && bias->sym_size(0) == shape[1], kOp, ": bias must have shape [",
+                shape[1], "], but got ", bias->sym_sizes());
+    check_same_device(kOp, "bias", *bias, input);
+  }
+  for (int a = 0; a < 2; ++a) {
+    const double reach = 1.0 * x[2 + a].maybe_as_int().value_or(1) * options.stride[a] +
+                         1.0 * w[2 + a].maybe_as_int().value_or(1) * options.dilation[a];
+    TORCH_CHECK(reach < 0x1p61, kOp, ": stride and dilation give a result too large to exist");
+    shape.push_back((x[2 + a] - 1) * options.stride[a] + (w[2 + a] - 1) * options.dilation[a] + 1 -
+                    options.before[a] - options.after[a]);
+    TORCH_SYM_CHECK(x[2 + a].sym_gt(0).sym_and(shape.back().sym_gt(0)), kOp,
+                    ": input and output must be at least 1 long, but with this padding an input of ",
+                    "shape ", x, " gives a length of ", shape.back());
+  }
+  return shape;
+}
+
+Tensor& activate_in_place(Tensor& out, Activation activation) {
+  return activation == Activation::Relu      ? out.relu_()
+         : activation == Activation::Tanh    ? out.tanh_()
+         : activation == Activation::Sigmoid ? out.sigmoid_()
+                                             : out;
+}
+
+// Runs our kernels or ATen's, whichever is faster. `largest`, if defined, gets max |result|.
+Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const ConvOptions& options,
+           at::ScalarType dtype, const Tensor& largest) {
+  const Shape shape = result_shape(input, weight, bias, options);
+  Tensor out = allocate(input.options().dtype(dtype), shape, options.channels_last);
+  if (!has_data(out)) return out;
+  const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
+  Device device(input);
+  ConvTranspose job{view_of(input), view_of(weight), view_of(out), options.groups, {}, options.activation, nullptr, nullptr};
+  for (int a = 0; a < 2; ++a) {
+    job.axis[1 - a] = {weight.size(2 + a), options.stride[a], options.dilation[a], options.before[a]};
+  }
+
+  if (options.backend == Backend::Auto && !device.kernels().conv_beats_library(job)) {
+    const auto strides = out.strides().vec();
+    out.reset();
+    out = conv_transpose_by_aten(input.to(weight.dtype()), weight, bias, options).to(dtype);
+    if (largest.defined()) largest.copy_(out.abs().max());
+    const bool in_layout = (options.channels_last ? out.movedim(1, -1) : out).is_contiguous();
+    if (!in_layout) return allocate_like(out, shape, options.channels_last).copy_(out);
+    out.unsafeGetTensorImpl()->set_sizes_and_strides(out.sizes().vec(), strides);
+    return out;
+  }
+
+  const at::ScalarType real = c10::promoteTypes(dtype, at::kFloat);
+  const Tensor filters = weight.to(real), offsets = bias ? bias->to(real).contiguous() : Tensor();
+  job.weight = view_of(filters);
+  if (bias) job.bias = offsets.const_data_ptr();
+  if (largest.defined()) job.largest_bits = static_cast<int32_t*>(largest.data_ptr());
+  device.kernels().conv_transpose(job, device);
+  // Rounding keeps the order, so the largest rounded result is the largest result, rounded.
+  if (largest.defined() && dtype != at::kFloat) largest.copy_(largest.to(dtype));
+  return out;
+}
+
+void check_type(const char* name, const Bias& tensor, at::ScalarType type) {
+  TORCH_CHECK(!tensor || tensor->scalar_type() == type, kOp, ": ", name, " must be ", type,
+              " for this input, but got ", tensor->scalar_type());
+}
+
+Tensor conv_kernel(const Tensor& input, const Tensor& weight, const Bias& bias,
+                   c10::IntArrayRef options) {
+  check_floating(kOp, "input", input);
+  check_type("weight", weight, input.scalar_type());
+  check_type("bias", bias, input.scalar_type());
+  return run(input, weight, bias, ConvOptions::decode(options), input.scalar_type(), {});
+}
+
+std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& weight,
+                                           const Bias& bias, c10::IntArrayRef options,
+                                           at::ScalarType dtype) {
+  for (const at::ScalarType type : {input.scalar_type(), dtype}) {
+    TORCH_CHECK(type == at::kFloat || type == at::kHalf,
+                "conv_transpose2d_int16: input must be float32 or float16, but got ", type);
+  }
+  check_type("weight", weight, at::kFloat);
+  check_type("bias", bias, at::kFloat);
+  const Tensor largest = at::zeros({1}, input.options().dtype(at::kFloat));
+  return {run(input, weight, bias, ConvOptions::decode(options), dtype, largest), largest};
+}
+
+}  // namespace
+
+ConvOptions ConvOptions::decode(c10::IntArrayRef encoded) {
+  const Backend backend = decode_option(encoded, 11, Backend::Native);
+  const auto pair = [&](const char* name, size_t i, int64_t least) {
+    const auto values = encoded.slice(i, 2);
+    for (const int64_t value : values) {
+      TORCH_CHECK(value >= least && value <= INT32_MAX, kOp, ": ", name, " must be from ", least,
+                  " to ", INT32_MAX, ", but got ", values);
+    }
+    return Pair{values[0], values[1]};
+  };
+  const ConvOptions options{pair("stride", 0, 1),
+                            pair("dilation", 2, 1),
+                            pair("padding", 4, 0),
+                            pair("padding", 6, -INT32_MAX),
+                            encoded[8],
+                            decode_option(encoded, 9, Activation::Sigmoid),
+                            decode_option(encoded, 10, true),
+                            backend};
+  TORCH_CHECK(options.groups >= 1, kOp, ": groups must be at least 1, but got ", options.groups);
+  return options;
+}
+
+AtenGeometry::AtenGeometry(const ConvOptions& options) {
+  for (int a = 0; a < 2; ++a) {
+    padding[a] = options.before[a];
+    output_padding[a] = options.before[a] - options.after[a];
+    if (output_padding[a] >= 0 && output_padding[a] < options.stride[a]) continue;
+    padding = output_padding = {};
+    margins = {-options.before[1], -options.after[1], -options.before[0], -options.after[0]};
+    return;
+  }
+}
+
+// Grown first, since a cut may be longer than the tensor.
+Tensor add_margins(const Tensor& tensor, const std::vector<int64_t>& margins) {
+  std::vector<int64_t> added = margins, cut = margins;
+  for (size_t i = 0; i < margins.size(); ++i) (margins[i] > 0 ? cut[i] : added[i]) = 0;
+  if (added == margins || cut == margins) return at::constant_pad_nd(tensor, margins);
+  return at::constant_pad_nd(at::constant_pad_nd(tensor, added), cut);
+}
+
+Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
+                              const ConvOptions& options) {
+  result_shape(input, weight, bias, options);
+  const AtenGeometry aten(options);
+  Tensor out = at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
+                                    aten.padding, aten.output_padding, options.groups, options.dilation);
+  if (!aten.margins.empty()) {
+    out = add_margins(out, aten.margins);
+    if (bias) out.add_(bias->view({-1, 1, 1}));
+  }
+  return activate_in_place(out, options.activation);
+}
+
+Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
+                      const ConvOptions& options) {
+  return dispatched<conv_kernel>("phi::_conv_transpose").call(input, weight, bias, options.encode());
+}
+
+std::tuple<Tensor, Tensor> conv_transpose_measured(const Tensor& input, const Tensor& weight,
+                                                   const Bias& bias, const ConvOptions& options,
+                                                   at::ScalarType dtype) {
+  return dispatched<measured_kernel>("phi::_conv_transpose_measured")
+      .call(input, weight, bias, options.encode(), dtype);
+}
+
+TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_kernel<conv_kernel>(
+      library, "_conv_transpose(Tensor input, Tensor weight, Tensor? bias, int[] options) -> Tensor");
+  define_kernel<measured_kernel>(library,
+                                 "_conv_transpose_measured(Tensor input, Tensor weight, Tensor? bias, "
+                                 "int[] options, ScalarType dtype) -> (Tensor, Tensor)");
+}
+
+}  // namespace torch_phi

@@ -1,0 +1,189 @@
+"""Transposed convolution, in float and with int16 filters."""
+
+import math
+
+import pytest
+import reference
+import torch
+import torch.nn.functional as F
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support import FLOATING, assert_gradients, assert_rounded, laid_out, layouts, random, seeds
+
+import torch_phi
+from torch_phi import functional as phi
+
+pytestmark = pytest.mark.kernels
+ACTIVATIONS = [None, "relu", "tanh", "sigmoid"]
+
+
+@st.composite
+def conv_calls(draw, dtypes):
+    draw(seeds)
+
+    def pair(low, high):
+        return [draw(st.integers(low, high)) for _ in range(2)]
+
+    groups = draw(st.sampled_from([1, 1, 2, 5, 19]))
+    most = 40 if groups < 3 else 3
+    inputs, outputs = draw(st.integers(1, most)), draw(st.integers(1, most))
+    size, kernel, stride = pair(1, 13), pair(1, 5), pair(1, 3)
+    dilation = pair(1, 3) if draw(st.booleans()) else [1, 1]
+    extra = [draw(st.integers(0, max(s, d) - 1)) for s, d in zip(stride, dilation, strict=True)]
+    padding = pair(0, 3) + pair(0, 3)
+    for a in range(2):
+        full = (size[a] - 1) * stride[a] + dilation[a] * (kernel[a] - 1) + 1 + extra[a]
+        assume(full > sum(padding[2 * a : 2 * a + 2]))
+    dtype = draw(st.sampled_from(dtypes))
+    tensors = [
+        random((draw(st.integers(1, 3)), groups * inputs, *size), dtype),
+        random((groups * inputs, outputs, *kernel), dtype) / math.sqrt(inputs),
+        random((groups * outputs,), dtype),
+    ]
+    options = (stride, padding, extra, groups, dilation, draw(st.sampled_from(ACTIVATIONS)))
+    return tensors, [draw(layouts), draw(layouts)], options
+
+
+def prepare(call, device):
+    (x, weight, bias), layout, options = call
+    return laid_out(x, layout[0], device), laid_out(weight, layout[1], device), bias.to(device), options
+
+
+@pytest.fixture(autouse=True)
+def no_tf32():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+@given(call=conv_calls([torch.float32] * 3 + FLOATING), has_bias=st.booleans())
+def test_native_values_match_reference(device, call, has_bias):
+    x, weight, bias, options = prepare(call, device)
+    inputs = (x, weight, bias if has_bias else None)
+    out = phi.conv_transpose2d(*inputs, *options, backend="native")
+    assert out.dtype == x.dtype
+    assert_rounded(out, reference.conv_transpose2d(*inputs, *options))
+
+
+@given(call=conv_calls([torch.float64]))
+def test_values_and_gradients_through_aten(device, call):
+    *inputs, options = prepare(call, device)
+    out = phi.conv_transpose2d(*inputs, *options)
+    assert_rounded(out, reference.conv_transpose2d(*inputs, *options))
+    assert_gradients(
+        lambda *tensors: phi.conv_transpose2d(*tensors, *options),
+        lambda *tensors: reference.conv_transpose2d(*tensors, *options),
+        inputs,
+        torch.rand_like(out),
+    )
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(
+    ("shape", "outputs", "kernel", "stride", "padding", "groups"),
+    [
+        ((7, 128, 16, 15), 64, (4, 4), (2, 2), (1, 1, 1, 1), 1),
+        ((2, 134, 19, 23), 70, (3, 3), (2, 2), (1, 0, 0, 2), 1),
+        ((1, 256, 12, 24), 64, (6, 4), (3, 2), (4, 1, 3, 0), 2),
+        ((1, 200, 6, 40), 37, (2, 2), (2, 2), (0, 0, 0, 0), 1),
+        ((1, 6, 5, 600), 1, (9, 9), (3, 3), (4, 4, 3, 3), 1),
+        ((2, 40, 50, 33), 1, (4, 4), (2, 2), (1, 1, 1, 1), 40),
+        ((1, 2, 3, 3), 2, (2, 70), (40, 1), (0, 0, 0, 0), 1),
+    ],
+)
+def test_large_layers(device, shape, outputs, kernel, stride, padding, groups, layout):
+    """The first three are Winograd's, and must be within 1e-5 of the largest output."""
+    x = laid_out(torch.randn(shape), layout, device)
+    weight, bias = torch.randn(shape[1], outputs, *kernel), torch.randn(groups * outputs)
+    arguments = (x, weight.to(device), bias.to(device), stride, padding, (0, 0), groups, (1, 1), "relu")
+    expected = reference.conv_transpose2d(*arguments)
+    for backend in ("native", "auto"):
+        out = phi.conv_transpose2d(*arguments, backend=backend)
+        assert_rounded(out, expected, 5e-6)
+        assert out.is_contiguous() == (layout == "contiguous" or out.shape[1] == 1)
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf])
+def test_a_bad_pixel_reaches_only_its_own_outputs(device, bad):
+    x, weight = torch.rand(2, 128, 16, 16), torch.rand(128, 32, 4, 4) + 0.1
+    x[1, 5, 6, 7] = bad
+    out = phi.conv_transpose2d(x.to(device), weight.to(device), None, 2, 1, backend="native")
+    expected = reference.conv_transpose2d(x, weight, None, (2, 2), [1] * 4, (0, 0), 1, (1, 1))
+    torch.testing.assert_close(out.cpu(), expected.float(), equal_nan=True, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS[1:])
+def test_activations_are_accurate_everywhere(device, activation):
+    magnitudes = torch.cat([torch.logspace(-30, 30, 601), torch.tensor([0, math.inf, math.nan])])
+    x = torch.cat([magnitudes, -magnitudes]).view(1, 1, 1, -1).to(device)
+    out = phi.conv_transpose2d(x, x.new_ones(1, 1, 1, 1), activation=activation, backend="native")
+    expected = getattr(torch, activation)(x.double()).float()
+    torch.testing.assert_close(out, expected, rtol=1e-6, atol=1e-37, equal_nan=True)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 2, 1), (4, 2, 1), (1, 3, 1), (3, 2, 2)])
+def test_same_padding_multiplies_the_size(device, kernel, stride, dilation):
+    x, weight = random((1, 2, 5, 6)).to(device), random((2, 3, kernel, kernel)).to(device)
+    out = phi.conv_transpose2d(x, weight, stride=stride, padding="same", dilation=dilation)
+    full = F.conv_transpose2d(x, weight, stride=stride, output_padding=stride - 1, dilation=dilation)
+    cut = max(dilation * (kernel - 1) + 1 - stride, 0) // 2
+    torch.testing.assert_close(out, full[..., cut : cut + 5 * stride, cut : cut + 6 * stride])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64, torch.int64])
+@pytest.mark.parametrize("shape", [(2, 4, 5), (0, 2, 4, 5)])
+def test_unbatched_empty_and_other_types_follow_stock(shape, dtype):
+    x, weight = (random(shape) * 9).to(dtype), (random((2, 3, 3, 3)) * 9).to(dtype)
+    out = phi.conv_transpose2d(x, weight, stride=2, padding="valid")
+    torch.testing.assert_close(out, F.conv_transpose2d(x, weight, stride=2), rtol=1e-5, atol=1e-4)
+
+
+def test_an_edit_through_data_is_seen(device):
+    layer = torch_phi.nn.ConvTranspose2d(128, 32, 4, 2, 1, bias=False, device=device)
+    x = torch.rand(2, 128, 16, 16, device=device)
+    before = layer(x)
+    layer.weight.data *= 2
+    torch.testing.assert_close(layer(x), 2 * before)
+
+
+def test_quantize_filter(device):
+    weight = torch.tensor([-32767, 0.5, 1.5, 2.5, 100.4], device=device).view(1, 1, 1, 5)
+    levels, largest = phi.quantize_filter(weight)
+    assert levels.dtype == torch.int16 and levels.flatten().tolist() == [-32767, 0, 2, 2, 100]
+    assert largest.dtype == torch.float32 and largest.tolist() == [32767]
+    levels, largest = phi.quantize_filter(weight * 0)
+    assert (levels == 32767).all() and largest.tolist() == [0]
+
+
+@given(call=conv_calls([torch.float32, torch.float16]), x_max=st.sampled_from([None, 0.5, 4.0]))
+def test_int16_matches_reference(device, call, x_max):
+    x, weight, bias, options = prepare(call, device)
+    levels, largest = phi.quantize_filter(weight)
+    given_max = x_max and torch.tensor([x_max], device=device)
+    out, out_max = phi.conv_transpose2d_int16(x, levels, largest, bias.float(), *options, given_max)
+    assert out.dtype == x.dtype
+    assert out_max.dtype == torch.float32 and out_max.tolist() == [out.abs().max().item()]
+    if x_max:
+        x = (x.float() * (32767 / x_max)).round().clamp(-32767, 32767).double() * x_max / 32767
+    effective = levels.double() * largest.double() / 32767
+    assert_rounded(out, reference.conv_transpose2d(x, effective, bias, *options))
+
+
+@pytest.mark.parametrize("outputs", [32, 45])
+def test_int16_maximum_of_a_winograd_layer(device, outputs):
+    x, weight = torch.randn(3, 128, 15, 18), torch.randn(128, outputs, 4, 4)
+    quantized = phi.quantize_filter(weight.to(device))
+    out, out_max = phi.conv_transpose2d_int16(x.to(device), *quantized, stride=2, padding=3)
+    assert out_max.item() == out.abs().max().item()
+
+
+def test_int16_takes_the_zero_maximum_of_a_silent_layer(device):
+    x, quantized = torch.zeros(1, 1, 2, 2, device=device), phi.quantize_filter(torch.ones(1, 1, 1, 1, device=device))
+    out, out_max = phi.conv_transpose2d_int16(x, *quantized, x_max=x.new_zeros(1))
+    assert torch.equal(out, x) and out_max.item() == 0
+
+
+def test_int16_has_no_gradient():
+    x = torch.ones(1, 1, 2, 2, requires_grad=True)
+    out, _ = phi.conv_transpose2d_int16(x, *phi.quantize_filter(torch.ones(1, 1, 1, 1)))
+    with pytest.raises(RuntimeError, match="for inference"):
+        out.sum().backward()
