@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import convolution, report, resizing, sampling
+from benchmarks import convolution, models, report, resizing, sampling
 from benchmarks.case import Table
 from benchmarks.timing import keep_freed_memory, measure
 
@@ -19,6 +19,7 @@ SUITES: dict[str, Table] = {
     "convolution": convolution.CONVOLUTION,
     "convolution-backward": convolution.CONVOLUTION_BACKWARD,
     "backward": sampling.SAMPLING_BACKWARD | resizing.RESIZING_BACKWARD,
+    "models": models.END_TO_END,
     "small": sampling.SMALL_SAMPLING | resizing.SMALL_RESIZING,
 }
 

@@ -1,10 +1,12 @@
-"""``torch.vmap`` rules. Each folds the mapped axis into the batch, and calls the operator once."""
+"""``torch.vmap`` rules. Each folds the mapped axis into another, and calls the operator once."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from torch_phi._options import ConvOptions
 
 Dims = tuple[int | None, ...]
 Mapped = tuple[Tensor, int]
@@ -31,10 +33,10 @@ class Folding:
         tensor = self.tensors[i]
         return tensor[0] if tensor.shape[:2] == (1, 1) else self.whole(i)
 
-    def unfold(self, result: Tensor, batch: int | None = None) -> Mapped:
-        """`batch` is that of the argument whose gradient `result` is."""
+    def unfold(self, result: Tensor, summed: bool = False) -> Mapped:
+        """The gradient of an argument that was broadcast is `summed` over the batch."""
         result = result.unflatten(0, (self.maps, self.batch))
-        return (result.sum(1, keepdim=True) if batch == 1 != self.batch else result), 0
+        return (result.sum(1, keepdim=True) if summed and self.batch != 1 else result), 0
 
 
 @torch.library.register_vmap("phi::_sample")
@@ -45,12 +47,17 @@ def sample(info: Any, dims: Dims, input: Tensor, coords: Tensor, *rest: Any) -> 
 
 @torch.library.register_vmap("phi::_scatter")
 def scatter(
-    info: Any, dims: Dims, grad: Tensor, coords: Tensor, shape: list[int], options: list[int]
+    info: Any,
+    dims: Dims,
+    grad: Tensor,
+    coords: Tensor,
+    size: list[int],
+    options: list[int],
+    single_image: bool,
 ) -> Mapped:
     fold = Folding(info, dims, grad, coords)
-    folded_shape = [fold.maps * fold.batch, *shape[1:]]
-    result = phi._scatter(fold.whole(0), fold.broadcast(1), folded_shape, options)
-    return fold.unfold(result, shape[0])
+    result = phi._scatter(fold.whole(0), fold.broadcast(1), size, options, False)
+    return fold.unfold(result, summed=single_image)
 
 
 @torch.library.register_vmap("phi::_coords_gradient")
@@ -59,7 +66,28 @@ def coords_gradient(
 ) -> Mapped:
     fold = Folding(info, dims, grad, input, coords)
     result = phi._coords_gradient(fold.whole(0), fold.broadcast(1), fold.whole(2), *rest)
-    return fold.unfold(result, fold.tensors[2].shape[1])
+    return fold.unfold(result, summed=fold.tensors[2].shape[1] == 1)
+
+
+@torch.library.register_vmap("phi::_conv_transpose")
+def conv_transpose(
+    info: Any, dims: Dims, input: Tensor, weight: Tensor, bias: Tensor | None, options: list[int]
+) -> Mapped:
+    if dims[1] is None and dims[2] is None:
+        return item_by_item(phi._conv_transpose)(info, dims, input, weight, bias, options)
+
+    # Each map has filters of its own, and so becomes further groups.
+    def mapped(tensor: Tensor, dim: int | None) -> Tensor:
+        return tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+
+    rule = ConvOptions(*options)
+    out = phi._conv_transpose(
+        mapped(input, dims[0]).transpose(0, 1).flatten(1, 2),
+        mapped(weight, dims[1]).flatten(0, 1),
+        None if bias is None else mapped(bias, dims[2]).flatten(),
+        list(rule._replace(groups=rule.groups * info.batch_size)),
+    )
+    return out.unflatten(1, (info.batch_size, -1)), 1
 
 
 def item_by_item(op: Callable[..., Tensor]) -> Callable[..., Mapped]:

@@ -134,6 +134,11 @@ class ConvTranspose2dInt16(_Layer):
         self.register_buffer("filter_max", filter_max)
         self.register_buffer("bias", None if layer.bias is None else layer.bias.detach().float())
 
+    @property
+    def weight(self) -> Tensor:
+        """The weight that the filter stands for, for code that reads the layer's."""
+        return self.filter * (self.filter_max / 32767)
+
     def extra_repr(self) -> str:
         shape = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return f"{shape}, stride={self.stride}, activation={self.activation!r}"

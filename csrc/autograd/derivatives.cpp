@@ -164,8 +164,10 @@ class AutogradKernel : public c10::OperatorKernel {
       if (!call[i].isTensor() || !call.tensor(i).defined()) continue;
       call.outlines[i] = {call.tensor(i).sym_sizes().vec(), is_channels_last(call.tensor(i))};
     }
-    if (requires_grad) record(call);
+    // In this order: the tangent may depend on the result's history, and is saved with the result.
+    auto* node = requires_grad ? record(call) : nullptr;
     if (has_tangent) push_tangents(call);
+    if (node) node->save(std::move(call));
   }
 
  private:
@@ -173,16 +175,17 @@ class AutogradKernel : public c10::OperatorKernel {
     return call[i].isTensor() ? call.tensor(i) : Tensor();
   }
 
-  void record(const Call& call) const {
+  // The result owns the node.
+  Backward* record(const Call& call) const {
     const auto node = make_node<Backward>(name_, derivatives_);
     variable_list inputs;
     for (size_t i = 0; i < derivatives_.tensors; ++i) inputs.push_back(input(call, i));
     node->set_next_edges(torch::autograd::collect_next_edges(inputs));
     torch::autograd::set_history(call.result(), node);
-    node->save(call);
+    return node.get();
   }
 
-  void push_tangents(Call& call) const {
+  void push_tangents(Call call) const {
     variable_list tangents(derivatives_.tensors);
     for (size_t i = 0; i < tangents.size(); ++i) {
       const Tensor dual = input(call, i);

@@ -12,13 +12,35 @@ PHI_INLINE void blend_few(Run run, const Weight* weights, int64_t length, To* ta
   V weight[K];
   PHI_UNROLL
   for (int k = 0; k < K; ++k) runs[k] = run(k), weight[k] = splat<V>(weights[k]);
-  for_each_vector<kLanes<Weight>>(length, [&](int64_t i) PHI_LAMBDA {
-    if (length > kLanes<Weight>) prefetch(target + i, 2048 / sizeof(To));
+  const auto one_vector = [&](int64_t i) PHI_LAMBDA {
     V sum = weight[0] * load(runs[0] + i);
     PHI_UNROLL
     for (int k = 1; k < K; ++k) sum += weight[k] * load(runs[k] + i);
     store(target + i, sum);
+  };
+  constexpr int kCount = kLanes<Weight>;
+  if (length < 4 * kCount) return for_each_vector<kCount>(length, one_vector);
+  for_each_vector<4 * kCount>(length, [&](int64_t i) PHI_LAMBDA {
+    PHI_UNROLL
+    for (int v = 0; v < 4; ++v) {
+      if (v % 2 == 0) prefetch(target + i + v * kCount, kAhead / sizeof(To));
+      if (v % 2 == 0) prefetch(runs[K - 1] + i + v * kCount, kAhead / sizeof(From));
+      one_vector(i + v * kCount);
+    }
   });
+}
+
+// A single vector, as several partial sums that can run side by side.
+template <class To, class Weight, class Run>
+PHI_INLINE void blend_vector(Run run, const Weight* weights, int64_t count, int64_t i, To* target) {
+  Vec<Weight> sums[4] = {};
+  int64_t k = 0;
+  for (; k + 4 <= count; k += 4) {
+    PHI_UNROLL
+    for (int j = 0; j < 4; ++j) sums[j] += weights[k + j] * load(run(k + j) + i);
+  }
+  for (; k < count; ++k) sums[0] += weights[k] * load(run(k) + i);
+  store(target + i, (sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 // Several vectors at once, which hides the latency of the long sums.
@@ -58,7 +80,7 @@ PHI_INLINE void blend(Run run, const Weight* weights, int /*fraction_bits*/, int
   } else if (length >= 3 * kCount) {
     blend_many<3>(run, weights, count, length, target);
   } else {
-    blend_many<1>(run, weights, count, length, target);
+    for_each_vector<kCount>(length, [&](int64_t i) PHI_LAMBDA { blend_vector(run, weights, count, i, target); });
   }
 }
 

@@ -183,7 +183,7 @@ class DirectWorker {
       weave(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left, width, target);
     };
 
-    if (out.dtype == Dtype::Float && out.stride[0] <= 1) {
+    if (out.dtype == Dtype::Float && out.channel_stride != 1) {
       const bool whole_rows = width == out.size[0];
       for (int64_t c = 0; c < channels; ++c) {
         float* plane = static_cast<float*>(out.at(task.n, first_channel + c, x));

@@ -1,9 +1,11 @@
 // Winograd's F(4, 2), for filters of up to twice the stride, whose phases have one or two taps on
 // an axis. A 4x4 tile of a phase then takes 25 products for each pair of channels instead of 64.
-// Vectors run along the channels. The filter is evaluated at 0, 1, -1, 2 and infinity.
+// Vectors run along the channels. The filter is evaluated at 0, -1, 2, 1/2 and infinity, which
+// rounds a third less than the usual 0, 1, -1 and 2.
 #include "cpu/conv.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/parallel.h"
+#include "cpu/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -12,23 +14,23 @@ constexpr int kOut = 4, kIn = 5;  // the sides of a tile, in the output's phase 
 constexpr int kPanel = 16;        // output channels that the innermost kernel makes
 constexpr int kBlock = 6;         // and its tiles
 constexpr int kMostTiles = 96;    // in a task
-constexpr float kPoints[] = {0, 1, -1, 2};
+constexpr int kDepthStep = 128;
+constexpr float kPoints[] = {0, -1, 2, 0.5};
 
 PHI_INLINE void transform_input(Floats (&d)[kIn]) {
-  const Floats odd = d[3] - d[1];
-  const Floats v[] = {d[0] - d[2] + 0.5f * odd, d[1] + 0.5f * (d[2] - d[3]),
-                      0.5f * d[2] - (d[1] + d[1] + d[3]) * (1.0f / 6), odd * (1.0f / 6),
-                      d[4] - d[2] - 2 * odd};
+  const Floats v[] = {d[0] + d[3] - 1.5f * (d[1] + d[2]), (d[3] + d[1] - 2.5f * d[2]) * (-2.0f / 9),
+                      (d[3] + 0.5f * (d[2] - d[1])) * (1.0f / 9), (d[3] - d[2] - 2 * d[1]) * (-8.0f / 9),
+                      d[4] + d[1] - 1.5f * (d[2] + d[3])};
   PHI_UNROLL
   for (int i = 0; i < kIn; ++i) d[i] = v[i];
 }
 
 PHI_INLINE void transform_output(Floats (&m)[kIn]) {
-  const Floats sum = m[1] + m[2], difference = m[1] - m[2], last = m[3];
-  m[0] += sum + last;
-  m[1] = difference + 2 * last;
-  m[2] = sum + 4 * last;
-  m[3] = difference + 8 * last + m[4];
+  const Floats minus_one = m[1], two = m[2], half = m[3];
+  m[0] += minus_one + two + half;
+  m[1] = 2 * two - minus_one + 0.5f * half;
+  m[2] = 4 * two + minus_one + 0.25f * half;
+  m[3] = 8 * two - minus_one + 0.125f * half + m[4];
 }
 
 // Applies a transform along y and then x. read(y, x) and write(y, x, value) move the elements.
@@ -51,7 +53,7 @@ PHI_INLINE void transform_tile(Transform transform, Read read, Write write) {
 }
 
 // products[tile][channel] for one block of tiles. `inputs` is [depth / 8][kBlock][8].
-void multiply(const float* inputs, const float* weights, int64_t depth, float* products) {
+void multiply(const float* inputs, const float* weights, int64_t depth, bool add, float* products) {
   Floats sums[kBlock][2] = {};
   for (int64_t k = 0; k < depth; k += 8, inputs += kBlock * 8) {
     for (int line = 0; line < kBlock * 8; line += 16) prefetch(inputs + line, 512);
@@ -66,7 +68,9 @@ void multiply(const float* inputs, const float* weights, int64_t depth, float* p
     }
   }
   PHI_UNROLL
-  for (int i = 0; i < 2 * kBlock; ++i) store(products + i * 8, sums[i / 2][i % 2]);
+  for (int i = 0; i < 2 * kBlock; ++i) {
+    store(products + i * 8, add ? load(products + i * 8) + sums[i / 2][i % 2] : sums[i / 2][i % 2]);
+  }
 }
 
 // One axis of one phase. Its j-th output is tap[0] * input[origin + j] + tap[1] * input[origin + j + 1].
@@ -134,7 +138,8 @@ class WinogradWorker {
     transform_inputs(task);
     for (int64_t c = task.first_channel; c < task.last_channel; c += kPanel) {
       const int channels = smaller<int64_t>(kPanel, task.last_channel - c);
-      multiply_panel(task, c, channels);
+      read_taps(task, c, channels);
+      multiply_panel(task);
       write_outputs(task, task.group * job_.weight.channels + c, channels);
     }
   }
@@ -207,22 +212,32 @@ class WinogradWorker {
     return spare;
   }
 
-  void multiply_panel(const Task& task, int64_t first_channel, int channels) {
+  float* panel(int i) const { return weights_.get() + i * panel_; }
+
+  // Copies the phase's taps into the first four panels. Spare channels repeat the last.
+  void read_taps(const Task& task, int64_t first_channel, int channels) {
     const View& weight = job_.weight;
     const int64_t inputs = weight.batch / job_.groups;
-    const auto panel = [&](int i) { return weights_.get() + i * panel_; };
-    // A few filters at a time, so that their cache lines serve all four taps.
-    for (int64_t c = 0; c < inputs; c += kPanel) {
+    int64_t filter[kPanel];
+    for (int i = 0; i < kPanel; ++i) filter[i] = smaller(i, channels - 1) * weight.channel_stride;
+    for (int64_t c = 0; c < inputs; ++c) {
+      const auto* filters = static_cast<const float*>(weight.at(task.group * inputs + c, first_channel));
+      for (const int64_t offset : filter) prefetch(filters + offset, 3 * weight.batch_stride);
       for (int ty = 0; ty < task.y.taps; ++ty) {
         for (int tx = 0; tx < task.x.taps; ++tx) {
-          const int64_t tap = task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
-          copy_matrix({weight.at(task.group * inputs + c, first_channel, tap), weight.dtype,
-                       weight.batch_stride, weight.channel_stride},
-                      matrix(panel(2 * ty + tx) + c * kPanel, kPanel, 1),
-                      smaller<int64_t>(kPanel, inputs - c), channels);
+          const float* tap = filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
+          PHI_UNROLL
+          for (int half = 0; half < kPanel; half += 8) {
+            Floats values;
+            gather<1, float>([&](int i) { return tap + filter[half + i]; }, &values);
+            store(panel(2 * ty + tx) + c * kPanel + half, values);
+          }
         }
       }
     }
+  }
+
+  void multiply_panel(const Task& task) {
     for (int i = 0; i < kIn; ++i) {
       const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(4));
       const float* right = evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
@@ -235,9 +250,27 @@ class WinogradWorker {
         const float* weights = evaluate(left, right, task.x.taps, j, panel(6));
         const float* tiles = inputs_.get() + (i * kIn + j) * input_pitch();
         for (int64_t t = 0; t < task.tiles; t += kBlock) {
-          multiply(tiles + t * depth_, weights, depth_, products + t * kPanel);
+          // In steps, so that rounding errors do not grow with the depth.
+          for (int64_t k = 0; k < depth_; k += kDepthStep) {
+            multiply(tiles + t * depth_ + k * kBlock, weights + k * kPanel,
+                     smaller<int64_t>(kDepthStep, depth_ - k), k > 0, products + t * kPanel);
+          }
         }
       }
+    }
+  }
+
+  // Planar pixels of a phase lie apart, so they are stored one by one, a channel's together.
+  void write_row(const float* row, const Matrix& target, int channels, int64_t width) const {
+    if (target.dtype != Dtype::Float || target.row_stride == 1) {
+      return copy_matrix(matrix(row, 1, kPanel), target, channels, width);
+    }
+    const int64_t step = target.column_stride, next_row = job_.output.stride[1] * job_.axis[1].stride;
+    for (int c = 0; c < channels; ++c) {
+      float* pixels = static_cast<float*>(target.data) + c * target.row_stride;
+      for (int64_t i = 0; i < width * step; i += 16) prefetch(pixels + i, next_row);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < width; ++i) pixels[i * step] = row[i * kPanel + c];
     }
   }
 
@@ -269,12 +302,10 @@ class WinogradWorker {
         } else {
           for (int64_t i = 0; i < width; ++i) epilogue.apply(row + i * kPanel, channels);
         }
+        const int64_t step = out.stride[0] * job_.axis[0].stride;
         const int64_t offset = (task.y.first + (y + r) * job_.axis[1].stride) * out.stride[1] +
                                (task.x.first + x * job_.axis[0].stride) * out.stride[0];
-        copy_matrix(matrix(row, 1, kPanel),
-                    {out.at(n, first_channel, offset), out.dtype, out.channel_stride,
-                     out.stride[0] * job_.axis[0].stride},
-                    channels, width);
+        write_row(row, {out.at(n, first_channel, offset), out.dtype, out.channel_stride, step}, channels, width);
       }
     });
   }

@@ -42,7 +42,7 @@ class RowCopier {
   }
 
  private:
-  static constexpr int kBlock = 16, kWide = 64, kAhead = 2048;
+  static constexpr int kBlock = 16, kWide = 64;
 
   struct Shuffle {
     int32_t from, from_high, to;

@@ -190,6 +190,8 @@ PHI_INLINE RealOf<V> sum_of_lanes(V x) {
   return sum;
 }
 
+constexpr int kAhead = 2048;  // bytes by which the prefetches of a stream lead it
+
 // Asks for the cache line `ahead` elements on, which need not exist.
 template <class T>
 PHI_INLINE void prefetch(const T* address, int64_t ahead) {

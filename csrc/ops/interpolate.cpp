@@ -1,6 +1,4 @@
 // interpolate: torch's ways to name a size and a mode.
-#include <cmath>
-
 #include "ops/outputs.h"
 #include "ops/resizer.h"
 #include "ops/stock.h"
@@ -28,16 +26,6 @@ constexpr Named<Mode> kModes[] = {
     {"lanczos", {ResizeFilter::Lanczos, Alignment::Centres, 0}},
     {"area", {ResizeFilter::Area, Alignment::Centres, 0}},
 };
-
-// floor(length * scale), which stays symbolic if the length is.
-c10::SymInt scale_length(const c10::SymInt& length, double scale) {
-  constexpr double kLimit = 0x1p62;
-  TORCH_CHECK(scale > 0 && scale * length.maybe_as_int().value_or(1) < kLimit, kOp,
-              ": scale_factor must be positive, and give a length that can exist, but got ", scale);
-  if (const auto known = length.maybe_as_int()) return static_cast<int64_t>(*known * scale);
-  if (scale == std::floor(scale)) return length * static_cast<int64_t>(scale);
-  return c10::SymInt((c10::SymFloat(length) * scale).toSymNodeImpl()->floor());
-}
 
 Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_corners) {
   const Named<Mode>* found = find_choice(name, kModes);

@@ -45,6 +45,11 @@ Target from_scales(const char* op, const char* name, std::vector<double> scales,
               " entries, but has ", scales.size());
   Target target{{}, scales};
   for (size_t a = 0; a < scales.size(); ++a) {
+    // With so few bits the float32 product is exact, and a symbolic length can stay symbolic.
+    if (!own_size[a].maybe_as_int() && std::fmod(scales[a] * 64, 1) == 0) {
+      target.size.push_back(scale_length(own_size[a], scales[a]));
+      continue;
+    }
     const float length = static_cast<float>(own_size[a].guard_int(__FILE__, __LINE__)) *
                          static_cast<float>(scales[a]);
     TORCH_CHECK(length >= 1 && length < 0x1p62f, op, ": ", name,

@@ -59,8 +59,8 @@ bool has_dense_rows(const Tensor& tensor, bool channels_last) {
 
 // Kernels keep the layout, so a change of layout is made on the smaller side.
 void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& options) {
-  const bool own_layout = is_channels_last(input);
-  job.channels_last = input.numel() > out.numel() ? own_layout : options.channels_last;
+  const bool converts_result = input.numel() > out.numel() && input.size(1) > 1;
+  job.channels_last = converts_result ? is_channels_last(input) : options.channels_last;
   if (!has_dense_rows(input, job.channels_last)) {
     input = allocate_like(input, input.sym_sizes(), job.channels_last).copy_(input);
   }
@@ -123,6 +123,15 @@ ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
       !options.antialias || (filter != ResizeFilter::Nearest && filter != ResizeFilter::Area), kOp,
       ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area mode");
   return options;
+}
+
+c10::SymInt scale_length(const c10::SymInt& length, double scale) {
+  constexpr double kLimit = 0x1p62;
+  TORCH_CHECK(scale > 0 && scale * length.maybe_as_int().value_or(1) < kLimit, kOp,
+              ": scale_factor must be positive, and give a length that can exist, but got ", scale);
+  if (const auto known = length.maybe_as_int()) return static_cast<int64_t>(*known * scale);
+  if (scale == std::floor(scale)) return length * static_cast<int64_t>(scale);
+  return c10::SymInt((c10::SymFloat(length) * scale).toSymNodeImpl()->floor());
 }
 
 Tensor resize(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,

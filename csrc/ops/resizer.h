@@ -29,6 +29,9 @@ struct ResizeOptions {
   static ResizeOptions decode(c10::IntArrayRef options);
 };
 
+// floor(length * scale), which stays symbolic if the length is.
+c10::SymInt scale_length(const c10::SymInt& length, double scale);
+
 // `scales` are output pixels per input pixel. If there are none, the lengths give the ratios.
 at::Tensor resize(const at::Tensor& input, c10::SymIntArrayRef size, c10::ArrayRef<double> scales,
                   const ResizeOptions& options);

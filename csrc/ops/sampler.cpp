@@ -153,9 +153,11 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, SymIntArrayRef s
   return out;
 }
 
-Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
-                      c10::IntArrayRef encoded) {
+// The image's batch and channels are not arguments, so that a shard of the tensors is a valid call.
+Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef size,
+                      c10::IntArrayRef encoded, bool single_image) {
   const auto options = SamplerOptions::decode(encoded);
+  const Shape input_shape = shape_of(single_image ? 1 : grad.sym_size(0), grad.sym_size(1), size);
   check_gradient(options, grad, input_shape, coords);
   Tensor out = allocate_like(grad, input_shape, options.channels_last);
   if (!has_data(out)) return out;
@@ -217,7 +219,8 @@ Tensor sample(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
 Tensor scatter(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
                const SamplerOptions& options) {
   return dispatched<scatter_kernel>("phi::_scatter")
-      .call(grad, coords, input_shape, options.encode());
+      .call(grad, coords, input_shape.slice(2), options.encode(),
+            TORCH_GUARD_OR_FALSE(input_shape[0].sym_eq(1)));
 }
 
 Tensor coords_gradient(const Tensor& grad, const Tensor& input, const Tensor& coords,
@@ -232,7 +235,7 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
       "_sample(Tensor input, Tensor coords, SymInt[] size, int[] options, float fill) -> Tensor");
   define_kernel<scatter_kernel>(
       library,
-      "_scatter(Tensor grad, Tensor coords, SymInt[] input_shape, int[] options) -> Tensor");
+      "_scatter(Tensor grad, Tensor coords, SymInt[] size, int[] options, bool single_image) -> Tensor");
   define_kernel<coords_gradient_kernel>(library,
                                         "_coords_gradient(Tensor grad, Tensor input, Tensor "
                                         "coords, int[] options, float fill) -> Tensor");

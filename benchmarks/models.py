@@ -1,0 +1,87 @@
+"""Other people's models, with and without override(). None of them downloads anything."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import torch_phi
+from benchmarks.case import OURS, STOCK, Case, Table, image, rotations, smooth_flow
+
+Model = tuple[Callable[..., Tensor], list[Tensor]]
+
+
+def raft(side: int) -> Model:
+    from torchvision.models.optical_flow import raft_small
+
+    model, frames = raft_small().eval(), [image((1, 3, side, side)) for _ in range(2)]
+    return lambda first, second: model(first, second, num_flow_updates=4)[-1], frames
+
+
+def segmentation(side: int) -> Model:
+    from torchvision.models.segmentation import lraspp_mobilenet_v3_large
+
+    # In training mode, as its untrained batch norms would otherwise give zeros.
+    model = lraspp_mobilenet_v3_large(weights_backbone=None)
+    return lambda x: model(x)["out"], [image((2, 3, side, side))]
+
+
+def pyramid(side: int) -> Model:
+    from torchvision.ops import FeaturePyramidNetwork
+
+    model = FeaturePyramidNetwork([32, 64, 128], 64)
+    levels = [image((1, 32 << i, side >> (2 + i), side >> (2 + i))) for i in range(3)]
+    return lambda *maps: model({str(i): x for i, x in enumerate(maps)})["0"], levels
+
+
+def transforms(side: int) -> Model:
+    from torchvision.transforms import InterpolationMode
+    from torchvision.transforms.v2 import functional as v2
+
+    def augment(x: Tensor) -> Tensor:
+        turned = v2.rotate(x, 20.0, InterpolationMode.BILINEAR)
+        return v2.resize(turned, [side // 2, side // 2], antialias=True)
+
+    return augment, [image((4, 3, side, side))]
+
+
+def kornia_warps(side: int) -> Model:
+    from kornia.geometry import transform
+
+    def warp(x: Tensor, matrices: Tensor) -> Tensor:
+        return transform.resize(transform.warp_affine(x, matrices, (side, side)), (2 * side, 2 * side))
+
+    return warp, [image((4, 3, side, side)), rotations(4, 2)]
+
+
+def monai_registration(side: int) -> Model:
+    from monai.networks.blocks import DVF2DDF, Warp
+
+    integrate, warp, shape = DVF2DDF(num_steps=4), Warp(), (1, 1, *[side // 6] * 3)
+    return lambda x, velocity: warp(x, integrate(velocity)), [image(shape), smooth_flow(shape)]
+
+
+def tiny_transformer(side: int) -> Model:
+    """It samples nothing, and so shows what the mode costs on every other torch call."""
+    return torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval(), [image((1, 8, 32))]
+
+
+MODELS: dict[str, Callable[[int], Model]] = {
+    "RAFT": raft,
+    "LR-ASPP": segmentation,
+    "FPN": pyramid,
+    "v2 transforms": transforms,
+    "kornia": kornia_warps,
+    "MONAI": monai_registration,
+    "tiny transformer layer": tiny_transformer,
+}
+
+
+def infer(name: str) -> Case:
+    function, inputs = MODELS[name](384)
+    stock = torch.no_grad()(lambda: function(*inputs))
+    return Case(inputs, {OURS: torch_phi.override()(stock), STOCK: stock})
+
+
+END_TO_END: Table = {name: partial(infer, name) for name in MODELS}

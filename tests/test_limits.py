@@ -1,0 +1,87 @@
+"""Huge tensors, many threads, forked workers, and memory over time."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from models import CALLS
+from support import gradients, random, run_python
+
+from torch_phi import functional as phi
+
+SIDE = 46_400  # a square of this side has more than 2^31 pixels
+
+
+def test_an_input_past_2_31_elements(device):
+    image = torch.empty(1, 1, SIDE, SIDE, dtype=torch.uint8, device=device)  # mostly untouched
+    image[..., -2:, -2:] = torch.tensor([[10, 20], [30, 40]])
+    points = torch.tensor([[[-1.0, -1.0], [-1.5, -1.5]]], device=device) + SIDE
+    assert phi.grid_sample(image, points, pixel_coords=True).flatten().tolist() == [40, 25]
+    assert phi.grid_sample(image, points[:, :1], "nearest", pixel_coords=True).item() == 40
+    assert phi.interpolate(image, 2, mode="bilinear", align_corners=True)[0, 0, 1, 1] == 40
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+def test_an_output_past_2_31_elements(device, mode):
+    image = torch.tensor([[[[10, 20], [30, 40]]]], dtype=torch.uint8, device=device)
+    theta = torch.eye(2, 3, device=device)[None]
+    for enlarge in (
+        lambda: phi.interpolate(image, SIDE, mode=mode),
+        lambda: phi.affine_warp(image, theta, [SIDE, SIDE], mode, "border"),
+    ):
+        assert torch.equal(enlarge()[..., :: SIDE - 1, :: SIDE - 1], image)
+
+
+def everything(x):
+    return [gradients(call, [x], torch.ones_like(call(x)))[0] for call in CALLS.values()]
+
+
+def test_eight_threads_at_once():
+    inputs = [random((2, 3, 20 + i, 60 - i)) for i in range(32)]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(everything, inputs))
+    torch.testing.assert_close(results, [everything(x) for x in inputs], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_workers_after_threads_have_run():
+    inputs = [random((2, 3, 100, 100)) for _ in range(4)]
+    expected = [everything(x) for x in inputs]
+    loader = torch.utils.data.DataLoader(
+        inputs, None, num_workers=2, collate_fn=everything, multiprocessing_context="fork", timeout=60
+    )
+    torch.testing.assert_close(list(loader), expected, rtol=1e-4, atol=1e-4)
+
+
+def peak_growth_in_mb(setup, work):
+    script = f"""
+import resource, torch
+from torch_phi import functional as phi
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+{setup}
+before = peak()
+{work}
+print(peak() - before)
+"""
+    return float(run_python("-c", script))
+
+
+def test_memory_is_flat_over_new_shapes():
+    setup = """
+def run(i):
+    x = torch.rand(1, 4, 8 + i % 61, 8 + i % 67, requires_grad=True)
+    out = phi.interpolate(phi.flow_warp(x, x[:, :2]), (9 + i % 71, 500 + i), mode="bicubic")
+    (out.sum() + phi.conv_transpose2d(x.detach(), torch.ones(4, 2, 4, 4), stride=2).sum()).backward()
+run(3000)
+"""
+    assert peak_growth_in_mb(setup, "for i in range(3000): run(i)") < 60
+
+
+def test_affine_warp_stores_no_grid():
+    setup = """
+x, theta = torch.rand(1, 1, 64, 64), torch.eye(2, 3)[None].requires_grad_()
+phi.affine_warp(x, theta, [512, 512]).sum().backward()
+"""
+    output_mb = 4096 * 4096 * 4 / 2**20
+    work = "phi.affine_warp(x, theta, [4096, 4096]).sum().backward()"
+    assert peak_growth_in_mb(setup, work) < 1.2 * output_mb

@@ -1,0 +1,83 @@
+"""Importing this registers DTensor's sharding rules for the operators.
+
+A tensor that is sharded by batch, or by channel where channels are independent, stays sharded
+with no communication.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
+
+phi = torch.ops.phi
+WHOLE, BATCH, CHANNELS, SUMMED = Replicate(), Shard(0), Shard(1), Partial()
+Rules = list[tuple[list[Any], list[Any]]]  # the placements of the results, and of the tensors
+
+
+def sharding(op: Any) -> Callable[[Callable[..., Rules]], None]:
+    def register(rules: Callable[..., Rules]) -> None:
+        def with_defaults(*args: Any) -> Rules:
+            tensors = sum(hasattr(arg, "placements") for arg in args)
+            choices = [([WHOLE] * len(op._schema.returns), [WHOLE] * tensors), *rules(*args)]
+            return [(out, given[:tensors] + [None] * (len(args) - tensors)) for out, given in choices]
+
+        register_sharding(op)(with_defaults)
+        # DTensor caches shapes by the arguments from the first int on, and would miss our lists.
+        DTensor._op_dispatcher.sharding_propagator.op_to_schema_info[op].static_argnum = 1
+
+    return register
+
+
+def by_batch(tensor: Any, broadcast: Any = WHOLE) -> Any:
+    return broadcast if tensor.shape[0] == 1 else BATCH
+
+
+def unless_single(tensor: Any, rule: tuple[list[Any], list[Any]]) -> Rules:
+    return [] if tensor.shape[0] == 1 else [rule]
+
+
+@sharding(phi._sample.default)
+def sample(input: Any, coords: Any, *_: Any) -> Rules:
+    larger = coords if input.shape[0] == 1 else input
+    batch = unless_single(larger, ([BATCH], [by_batch(input), by_batch(coords)]))
+    return [*batch, ([CHANNELS], [CHANNELS, WHOLE])]
+
+
+@sharding(phi._scatter.default)
+def scatter(grad: Any, coords: Any, size: Any, options: Any, single_image: bool) -> Rules:
+    batch = unless_single(grad, ([SUMMED if single_image else BATCH], [BATCH, by_batch(coords)]))
+    return [*batch, ([CHANNELS], [CHANNELS, WHOLE])]
+
+
+@sharding(phi._coords_gradient.default)
+def coords_gradient(grad: Any, input: Any, coords: Any, *_: Any) -> Rules:
+    tensors = [BATCH, by_batch(input), by_batch(coords)]
+    batch = unless_single(grad, ([by_batch(coords, SUMMED)], tensors))
+    return [*batch, ([SUMMED], [CHANNELS, CHANNELS, WHOLE])]
+
+
+@sharding(phi._affine_grid.default)
+def affine_grid(*_: Any) -> Rules:
+    return [([BATCH], [BATCH])]
+
+
+@sharding(phi._theta_gradient.default)
+def theta_gradient(*_: Any) -> Rules:
+    return [([BATCH], [BATCH])]
+
+
+@sharding(phi._resize.default)
+def resize(*_: Any) -> Rules:
+    return [([BATCH], [BATCH]), ([CHANNELS], [CHANNELS])]
+
+
+@sharding(phi._conv_transpose.default)
+def conv_transpose(*_: Any) -> Rules:
+    return [([BATCH], [BATCH, WHOLE, WHOLE])]
+
+
+@sharding(phi._conv_transpose_measured.default)
+def conv_transpose_measured(*_: Any) -> Rules:
+    return [([BATCH, Partial("max")], [BATCH, WHOLE, WHOLE])]
