@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,11 @@ STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
 
 CXX_FLAGS = ["-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", "-Wextra"]
 CXX_FLAGS += ["-Wno-psabi", *(["-Werror"] if STRICT else [])]
-NVCC_FLAGS = ["-O3", "-Xcompiler=-fvisibility=hidden", *(["-Werror=all-warnings"] if STRICT else [])]
+NVCC_FLAGS = [
+    "-O3",
+    "-Xcompiler=-fvisibility=hidden",
+    *(["-Werror=all-warnings"] if STRICT else []),
+]
 
 # The baseline comes first: of an inline function that several objects hold, the linker keeps the
 # first copy.
@@ -40,6 +45,7 @@ class Dependency:
     macro: str
     include_dirs: list[Path]
     link_args: list[str]
+    library_dirs: list[Path]
     sources: list[str] = field(default_factory=list)
     requires: list[str] = field(default_factory=list)
 
@@ -87,15 +93,12 @@ def find_cuda() -> Dependency | None:
     if not torch.cuda.is_available():
         os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5+PTX")
     nvidia = SITE_PACKAGES / "nvidia"
-    libraries = [home / "lib64", *sorted(nvidia.glob("*/lib"))]
     runtime = f"libcudart.so.{str(torch.version.cuda).split('.')[0]}"
     return Dependency(
         macro="PHI_WITH_CUDA",
         include_dirs=[home / "include", *sorted(nvidia.glob("*/include"))],
-        link_args=[
-            *(f"-L{folder}" for folder in libraries),
-            *("-lc10_cuda", "-ltorch_cuda", f"-l:{runtime}", "-l:libcudnn.so.9"),
-        ],
+        link_args=["-lc10_cuda", "-ltorch_cuda", f"-l:{runtime}", "-l:libcudnn.so.9"],
+        library_dirs=[*sorted(nvidia.glob("*/lib")), home / "lib64"],
         sources=files("csrc/cuda/*.cu"),
     )
 
@@ -105,8 +108,8 @@ def find_onednn() -> Dependency | None:
     if sys.platform != "linux" or os.environ.get("TORCH_PHI_ONEDNN") == "0":
         return None
     if named := os.environ.get("DNNLROOT"):
-        link_args = [f"-L{named}/lib", f"-Wl,-rpath,{named}/lib", "-ldnnl"]
-        return Dependency("PHI_WITH_ONEDNN", [Path(named, "include")], link_args)
+        root = Path(named)
+        return Dependency("PHI_WITH_ONEDNN", [root / "include"], ["-ldnnl"], [root / "lib"])
     try:
         wheel = importlib.metadata.distribution("onednn-devel-cpu-gomp")
     except importlib.metadata.PackageNotFoundError:
@@ -116,7 +119,8 @@ def find_onednn() -> Dependency | None:
     return Dependency(
         macro="PHI_WITH_ONEDNN",
         include_dirs=[prefix / "include"],
-        link_args=[f"-L{prefix}/lib", "-l:libdnnl.so.3", "-Wl,-rpath,$ORIGIN/../../.."],
+        link_args=["-l:libdnnl.so.3", "-Wl,-rpath,$ORIGIN/../../.."],
+        library_dirs=[prefix / "lib"],
         requires=[f"onednn-cpu-gomp=={wheel.version}"],
     )
 
@@ -128,6 +132,7 @@ class Build(cpp_extension.BuildExtension):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.force = True  # ninja knows better what is out of date
+        self.build_temp = "build/objects"  # the same for every kind of install
 
     def run(self) -> None:
         super().run()
@@ -165,12 +170,28 @@ class Build(cpp_extension.BuildExtension):
         return compile_all
 
 
+def run_paths(folders: list[Path]) -> list[str]:
+    """Where a program without Python finds the libraries that ours needs.
+
+    Beside the installed package first, and then where they are now, for an editable install. pip's
+    build environment is left out: it is temporary, and anyone could create its folder again.
+    """
+    beside = [
+        f"$ORIGIN/../{f.relative_to(SITE_PACKAGES)}"
+        for f in folders
+        if f.is_relative_to(SITE_PACKAGES)
+    ]
+    lasting = [str(f) for f in folders if not f.is_relative_to(tempfile.gettempdir())]
+    return beside + lasting
+
+
 def operator_library(optional: list[Dependency]) -> Extension:
     # As system headers, so that warnings come from this project alone. oneDNN's come before
     # torch's, which holds those of another version.
     folders = [folder for dependency in optional for folder in dependency.include_dirs]
     headers = [f"-isystem{folder}" for folder in [*folders, *cpp_extension.include_paths()]]
     macros = [dependency.macro for dependency in optional] + (["PHI_WITH_AVX2"] if IS_X86 else [])
+    libraries = [SITE_PACKAGES / "torch/lib", *(f for each in optional for f in each.library_dirs)]
     return cpp_extension.CppExtension(
         "torch_phi.libtorch_phi",
         sources=[
@@ -178,6 +199,8 @@ def operator_library(optional: list[Dependency]) -> Extension:
             *files("csrc/autograd/*.cpp", "csrc/ops/*.cpp", "csrc/kernels/*.cpp", "csrc/cpu/*.cpp"),
         ],
         include_dirs=[str(ROOT / "csrc")],
+        library_dirs=[str(folder) for folder in libraries],
+        runtime_library_dirs=run_paths(libraries),
         define_macros=[(macro, None) for macro in macros],
         extra_compile_args={"cxx": CXX_FLAGS + headers, "nvcc": NVCC_FLAGS},
         extra_link_args=[arg for dependency in optional for arg in dependency.link_args],

@@ -20,6 +20,7 @@ SUITES: dict[str, Table] = {
     "convolution-backward": convolution.CONVOLUTION_BACKWARD,
     "backward": sampling.SAMPLING_BACKWARD | resizing.RESIZING_BACKWARD,
     "models": models.END_TO_END,
+    "opencl": sampling.OPENCL,
     "small": sampling.SMALL_SAMPLING | resizing.SMALL_RESIZING,
 }
 

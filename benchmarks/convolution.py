@@ -12,7 +12,9 @@ from benchmarks import peers
 from benchmarks.case import OURS, STOCK, Case, Table, image
 
 
-def layer(x: Tensor, channels: int, kernel: int, stride: int, groups: int = 1) -> torch.nn.Sequential:
+def layer(
+    x: Tensor, channels: int, kernel: int, stride: int, groups: int = 1
+) -> torch.nn.Sequential:
     padding = (kernel - stride + 1) // 2
     conv = torch.nn.ConvTranspose2d(x.shape[1], channels, kernel, stride, padding, groups=groups)
     model = torch.nn.Sequential(conv, torch.nn.ReLU(inplace=True))

@@ -50,7 +50,9 @@ def kornia_warps(side: int) -> Model:
     from kornia.geometry import transform
 
     def warp(x: Tensor, matrices: Tensor) -> Tensor:
-        return transform.resize(transform.warp_affine(x, matrices, (side, side)), (2 * side, 2 * side))
+        return transform.resize(
+            transform.warp_affine(x, matrices, (side, side)), (2 * side, 2 * side)
+        )
 
     return warp, [image((4, 3, side, side)), rotations(4, 2)]
 

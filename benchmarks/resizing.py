@@ -65,10 +65,14 @@ RESIZING: Table = {
     "nearest x2, channels-last": lambda: enlarge(image(PYRAMID, channels_last=True), 2, "nearest"),
     "bilinear x4": lambda: enlarge(image((1, 19, 128, 256)), 4, "bilinear"),
     "bilinear x2": lambda: enlarge(image(DECODER), 2, "bilinear"),
-    "bilinear x2, channels-last": lambda: enlarge(image(DECODER, channels_last=True), 2, "bilinear"),
+    "bilinear x2, channels-last": lambda: enlarge(
+        image(DECODER, channels_last=True), 2, "bilinear"
+    ),
     "bilinear x2, bfloat16": lambda: enlarge(image(DECODER, torch.bfloat16), 2, "bilinear"),
     "bilinear to 720p": lambda: resize(image(HD), [720, 1280], "bilinear"),
-    "bilinear to 720p, uint8": lambda: resize(image(HD, torch.uint8, True), [720, 1280], "bilinear"),
+    "bilinear to 720p, uint8": lambda: resize(
+        image(HD, torch.uint8, True), [720, 1280], "bilinear"
+    ),
     "antialiased bicubic": lambda: resize(image(HD), [224, 224], "bicubic", True),
     "antialiased bicubic, uint8": lambda: resize(
         image(HD, torch.uint8, True), [224, 224], "bicubic", True
@@ -83,4 +87,6 @@ RESIZING_BACKWARD: Table = {
     "bicubic x4": lambda: train(image((4, 3, 96, 128)), 4, "bicubic"),
 }
 
-SMALL_RESIZING: Table = {"bilinear 8x8 to 16x16": lambda: enlarge(image((1, 3, 8, 8)), 2, "bilinear")}
+SMALL_RESIZING: Table = {
+    "bilinear 8x8 to 16x16": lambda: enlarge(image((1, 3, 8, 8)), 2, "bilinear")
+}

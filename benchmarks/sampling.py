@@ -22,6 +22,7 @@ from benchmarks.case import (
     with_backward,
 )
 from torch_phi import functional as phi
+from torch_phi import opencl
 
 ONNX_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
 OPENCV_MODES = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
@@ -114,6 +115,13 @@ def flow_warp(x: Tensor) -> Case:
     return Case([x, flow], contenders)
 
 
+def opencl_images(x: Tensor) -> Case:
+    """With its copies to and from the device. Our CPU kernel is shown beside it."""
+    grid = flow_to_grid(smooth_flow(x.shape))
+    contenders = {OURS: lambda: opencl.grid_sample(x, grid), STOCK: lambda: stock_sample(x, grid)}
+    return Case([x, grid], contenders, extras={"CPU kernel": lambda: phi.grid_sample(x, grid)})
+
+
 def train_warp(x: Tensor) -> Case:
     inputs, upstream = [x, rotations(len(x), x.dim() - 2)], torch.rand_like(x)
     functions = {OURS: phi.affine_warp, STOCK: stock_warp}
@@ -172,3 +180,5 @@ SMALL_SAMPLING: Table = {
     "affine warp 28x28": lambda: affine_warp(image((1, 1, 28, 28))),
     "grid_sample 8x8": lambda: sample(image((1, 3, 8, 8)), random_grid(1, 8, 8)),
 }
+
+OPENCL: Table = {"feature warp": lambda: opencl_images(image(FEATURES))}

@@ -75,7 +75,9 @@ class Result:
 def measure(case: Case, rounds: int) -> Result:
     """A peer that computes something else is left out. If torch_phi does, that is an error."""
     expected = case.contenders[STOCK]().float()
-    runs = {who: run for who, run in case.contenders.items() if agrees(run, expected, case.tolerance)}
+    runs = {
+        who: run for who, run in case.contenders.items() if agrees(run, expected, case.tolerance)
+    }
     if OURS not in runs:
         raise AssertionError("torch_phi's result differs from stock's")
     peers = [who for who in runs if who != OURS]

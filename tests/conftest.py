@@ -17,9 +17,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Set by `make host-cuda`: CPU tensors then go to the CUDA kernels, built for the host.
-if host_cuda := os.environ.get("TORCH_PHI_HOST_CUDA"):
-    ctypes.CDLL(host_cuda).install()
+# Set by `make sanitize`: CPU tensors then go to a sanitized build of the CPU's or CUDA's kernels.
+if library := os.environ.get("TORCH_PHI_TEST_KERNELS"):
+    ctypes.CDLL(library).install()
+    assert torch.ops.phi._build_info()["cpu"] in ("sanitized", "cuda_on_host")
 
 
 @pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])], scope="session")

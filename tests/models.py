@@ -29,7 +29,9 @@ CALLS = {
     "grid_sample": lambda x: phi.grid_sample(x, points_of(x), "bicubic"),
     "affine_warp": lambda x: phi.affine_warp(x, theta_of(x), padding_mode="border"),
     "flow_warp": lambda x: phi.flow_warp(x, 2 * x[:, :2], padding_mode="constant", fill=0.5),
-    "broadcast": lambda x: phi.grid_sample(x[:1], points_of(x)) + phi.affine_warp(x, theta_of(x)[:1]),
+    "broadcast": lambda x: (
+        phi.grid_sample(x[:1], points_of(x)) + phi.affine_warp(x, theta_of(x)[:1])
+    ),
     "nearest": lambda x: phi.interpolate(x * x, scale_factor=2),
     "bilinear": lambda x: phi.interpolate(x * x, scale_factor=1.5, mode="bilinear"),
     "bilinear_interp": lambda x: torch.ops.phi.bilinear_interp(x * x, scale=[2.0], align_mode=1),
@@ -63,7 +65,9 @@ class Everything(torch.nn.Module):
         self.up = nn.Upsample(scale_factor=2, mode="bilinear")
         self.conv = nn.ConvTranspose2d(3, 4, 3, 2, "same", activation="relu")
         self.int16 = nn.ConvTranspose2dInt16(nn.ConvTranspose2d(3, 2, 4, 2, 1))
-        self.shapes = torch.nn.Sequential(nn.Flatten(2), nn.Reshape([0, -1]), nn.Cast(torch.float64))
+        self.shapes = torch.nn.Sequential(
+            nn.Flatten(2), nn.Reshape([0, -1]), nn.Cast(torch.float64)
+        )
 
     def forward(self, x: Tensor) -> list[Tensor]:
         levels, largest = phi.quantize_filter(self.conv.weight)

@@ -60,7 +60,10 @@ def assert_rounded(actual, exact, slack=1e-5):
     dtype, exact = actual.dtype, exact.detach()
     scale = max(exact.abs().max().item(), 1) if exact.numel() else 1
     if dtype.is_floating_point:
-        rtol, atol = torch.finfo(dtype).eps / 2, (1e-11 if dtype == torch.float64 else slack) * scale
+        rtol, atol = (
+            torch.finfo(dtype).eps / 2,
+            (1e-11 if dtype == torch.float64 else slack) * scale,
+        )
     else:
         limits = torch.iinfo(dtype)
         exact, rtol, atol = exact.clamp(limits.min, limits.max), 0, 0.5 + slack * limits.max
@@ -77,7 +80,9 @@ def assert_gradients(ours, exact, inputs, upstream, slack=1e-5):
     expected = gradients(exact, wide, upstream.cpu().double())
     narrowest = max(torch.finfo(tensor.dtype).eps for tensor in inputs)
     for actual, wanted in zip(gradients(ours, inputs, upstream), expected, strict=True):
-        assert_rounded(actual if narrowest < 1e-10 else actual.to(_at_most_single(actual)), wanted, slack)
+        assert_rounded(
+            actual if narrowest < 1e-10 else actual.to(_at_most_single(actual)), wanted, slack
+        )
 
 
 def _at_most_single(tensor):

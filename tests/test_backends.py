@@ -31,7 +31,9 @@ def test_pip_brings_onednn():
 @needs_onednn
 @pytest.mark.parametrize("layout", ["contiguous", "channels_last", "cropped"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8, torch.int8, torch.bfloat16])
-@pytest.mark.parametrize(("mode", "size"), [("linear", [23]), ("bilinear", [5, 21]), ("trilinear", [9, 3, 7])])
+@pytest.mark.parametrize(
+    ("mode", "size"), [("linear", [23]), ("bilinear", [5, 21]), ("trilinear", [9, 3, 7])]
+)
 def test_onednn_matches_reference(mode, size, dtype, layout):
     x = laid_out(random((2, 5, *[7] * len(size)), dtype), layout)
     try:
@@ -88,14 +90,41 @@ def test_kernel_form_is_half_pixel_at_the_ratio_of_the_lengths(backend):
         row = torch.arange(float(length)).view(1, length, 1)
         for out in range(1, 40):
             picked = ops.nearest_interp(row, data_layout="NWC", out_w=out, backend=backend)
-            assert picked.flatten().tolist() == [(2 * j + 1) * length // (2 * out) for j in range(out)]
+            assert picked.flatten().tolist() == [
+                (2 * j + 1) * length // (2 * out) for j in range(out)
+            ]
     out = ops.bilinear_interp(X, scale=[1.7], backend=backend)
     assert_rounded(out, reference.interpolate(X, [6, 10], mode="bilinear"))
 
 
 def test_kernel_form_honours_the_align_options():
     row = torch.arange(4.0).view(1, 1, 4)
-    assert ops.bilinear_interp(row, scale=[2.0], align_mode=1)[0, 0].tolist() == [0, 0.5, 1, 1.5, 2, 2.5, 3, 3]
-    assert ops.bilinear_interp(row, out_w=7, align_corners=True)[0, 0].tolist() == [0, 0.5, 1, 1.5, 2, 2.5, 3]
-    assert ops.nearest_interp(row, out_w=7, align_corners=True)[0, 0].tolist() == [0, 1, 1, 2, 2, 3, 3]
+    assert ops.bilinear_interp(row, scale=[2.0], align_mode=1)[0, 0].tolist() == [
+        0,
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+        3,
+    ]
+    assert ops.bilinear_interp(row, out_w=7, align_corners=True)[0, 0].tolist() == [
+        0,
+        0.5,
+        1,
+        1.5,
+        2,
+        2.5,
+        3,
+    ]
+    assert ops.nearest_interp(row, out_w=7, align_corners=True)[0, 0].tolist() == [
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+    ]
     assert ops.nearest_interp(row, out_w=6, align_mode=1)[0, 0].tolist() == [0, 0, 1, 2, 2, 3]

@@ -46,7 +46,12 @@ def conv_calls(draw, dtypes):
 
 def prepare(call, device):
     (x, weight, bias), layout, options = call
-    return laid_out(x, layout[0], device), laid_out(weight, layout[1], device), bias.to(device), options
+    return (
+        laid_out(x, layout[0], device),
+        laid_out(weight, layout[1], device),
+        bias.to(device),
+        options,
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +99,17 @@ def test_large_layers(device, shape, outputs, kernel, stride, padding, groups, l
     """The first three are Winograd's, and must be within 1e-5 of the largest output."""
     x = laid_out(torch.randn(shape), layout, device)
     weight, bias = torch.randn(shape[1], outputs, *kernel), torch.randn(groups * outputs)
-    arguments = (x, weight.to(device), bias.to(device), stride, padding, (0, 0), groups, (1, 1), "relu")
+    arguments = (
+        x,
+        weight.to(device),
+        bias.to(device),
+        stride,
+        padding,
+        (0, 0),
+        groups,
+        (1, 1),
+        "relu",
+    )
     expected = reference.conv_transpose2d(*arguments)
     for backend in ("native", "auto"):
         out = phi.conv_transpose2d(*arguments, backend=backend)
@@ -120,11 +135,15 @@ def test_activations_are_accurate_everywhere(device, activation):
     torch.testing.assert_close(out, expected, rtol=1e-6, atol=1e-37, equal_nan=True)
 
 
-@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 2, 1), (4, 2, 1), (1, 3, 1), (3, 2, 2)])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation"), [(3, 2, 1), (4, 2, 1), (1, 3, 1), (3, 2, 2)]
+)
 def test_same_padding_multiplies_the_size(device, kernel, stride, dilation):
     x, weight = random((1, 2, 5, 6)).to(device), random((2, 3, kernel, kernel)).to(device)
     out = phi.conv_transpose2d(x, weight, stride=stride, padding="same", dilation=dilation)
-    full = F.conv_transpose2d(x, weight, stride=stride, output_padding=stride - 1, dilation=dilation)
+    full = F.conv_transpose2d(
+        x, weight, stride=stride, output_padding=stride - 1, dilation=dilation
+    )
     cut = max(dilation * (kernel - 1) + 1 - stride, 0) // 2
     torch.testing.assert_close(out, full[..., cut : cut + 5 * stride, cut : cut + 6 * stride])
 
@@ -177,7 +196,10 @@ def test_int16_maximum_of_a_winograd_layer(device, outputs):
 
 
 def test_int16_takes_the_zero_maximum_of_a_silent_layer(device):
-    x, quantized = torch.zeros(1, 1, 2, 2, device=device), phi.quantize_filter(torch.ones(1, 1, 1, 1, device=device))
+    x, quantized = (
+        torch.zeros(1, 1, 2, 2, device=device),
+        phi.quantize_filter(torch.ones(1, 1, 1, 1, device=device)),
+    )
     out, out_max = phi.conv_transpose2d_int16(x, *quantized, x_max=x.new_zeros(1))
     assert torch.equal(out, x) and out_max.item() == 0
 

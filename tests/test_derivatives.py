@@ -155,7 +155,9 @@ def test_gradients_have_the_same_bits_on_every_run(device, shape, layout):
 
     def run(count):
         with threads(count), deterministic():
-            out = phi.affine_warp(image, theta) + phi.interpolate(image[..., :9], shape[2:], mode="bicubic")
+            out = phi.affine_warp(image, theta) + phi.interpolate(
+                image[..., :9], shape[2:], mode="bicubic"
+            )
             return torch.autograd.grad(out, (image, theta), upstream)
 
     first = run(1)
@@ -184,4 +186,6 @@ def test_autocast_lowers_only_the_convolution(device):
 
 def test_complex_images_have_gradients():
     image = torch.randn(1, 2, 3, 4, dtype=torch.complex128, requires_grad=True)
-    assert gradcheck(lambda x, g: phi.interpolate(phi.grid_sample(x, g), 5), (image, leaf(1, 2, 3, 2)))
+    assert gradcheck(
+        lambda x, g: phi.interpolate(phi.grid_sample(x, g), 5), (image, leaf(1, 2, 3, 2))
+    )

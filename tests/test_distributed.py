@@ -23,7 +23,8 @@ class Net(torch.nn.Module):
 def check_data_parallel(rank, x):
     model = Net().double()
     expected = torch.autograd.grad(model(x[:2]) / 2 + model(x[2:]) / 2, list(model.parameters()))
-    torch.nn.parallel.DistributedDataParallel(model)(x.chunk(2)[rank]).backward()
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    parallel(x.chunk(2)[rank]).backward()
     torch.testing.assert_close([p.grad for p in model.parameters()], list(expected))
 
 
@@ -34,7 +35,11 @@ def check_sharding(x):
     import torch_phi.distributed  # noqa: F401
 
     mesh, whole, batch, channels = init_device_mesh("cpu", (2,)), Replicate(), Shard(0), Shard(1)
-    grid, theta, weight = points_of(x).contiguous(), x[:, 0, :2, :3].clone(), random((3, 2, 3, 3), x.dtype)
+    grid, theta, weight = (
+        points_of(x).contiguous(),
+        x[:, 0, :2, :3].clone(),
+        random((3, 2, 3, 3), x.dtype),
+    )
     cases = [
         (lambda t: phi.affine_grid(t, [4, 3, 5, 6]), batch, [(theta, batch)]),
         (phi.grid_sample, batch, [(x, batch), (grid, batch)]),
@@ -45,20 +50,32 @@ def check_sharding(x):
         (lambda t: phi.interpolate(t, 9, mode="bicubic"), batch, [(x, batch)]),
         (lambda t: phi.interpolate(t, 4, mode="bicubic"), batch, [(x, batch)]),
         (lambda t: phi.interpolate(t, scale_factor=2), channels, [(x, channels)]),
-        (lambda *t: phi.conv_transpose2d(*t, 2, 1, activation="relu"), batch, [(x, batch), (weight, whole), (weight[0, :, 0, 0].clone(), whole)]),
-        (lambda t: phi.cast(phi.reshape(phi.flatten(t, 2), [0, -1]), torch.float32), batch, [(x, batch)]),
+        (
+            lambda *t: phi.conv_transpose2d(*t, 2, 1, activation="relu"),
+            batch,
+            [(x, batch), (weight, whole), (weight[0, :, 0, 0].clone(), whole)],
+        ),
+        (
+            lambda t: phi.cast(phi.reshape(phi.flatten(t, 2), [0, -1]), torch.float32),
+            batch,
+            [(x, batch)],
+        ),
     ]
     for call, placement, placed in cases:
         plain = [tensor for tensor, _ in placed]
         upstream = torch.rand_like(call(*plain))
-        shards = [distribute_tensor(tensor, mesh, [where]).requires_grad_() for tensor, where in placed]
+        shards = [
+            distribute_tensor(tensor, mesh, [where]).requires_grad_() for tensor, where in placed
+        ]
         sharded_upstream = distribute_tensor(upstream, mesh, [placement])
         with CommDebugMode() as traffic:
             out = call(*shards)
             slopes = torch.autograd.grad(out, shards, sharded_upstream)
         assert out.placements == (placement,) and traffic.get_total_counts() == 0
         torch.testing.assert_close(out.full_tensor(), call(*plain))
-        torch.testing.assert_close([s.full_tensor() for s in slopes], list(gradients(call, plain, upstream)))
+        torch.testing.assert_close(
+            [s.full_tensor() for s in slopes], list(gradients(call, plain, upstream))
+        )
 
 
 def run_rank(rank, meeting_place):

@@ -99,7 +99,7 @@ OURS = [
 def test_errors_have_stocks_type(name, arguments, options, message):
     with pytest.raises(Exception, match=message) as ours:
         getattr(phi, name)(*arguments, **options)
-    with pytest.raises(Exception) as stock:  # noqa: B017
+    with pytest.raises(Exception) as stock:
         getattr(F, name)(*arguments, **options)
     assert isinstance(ours.value, stock.type)
 
@@ -118,16 +118,19 @@ def test_a_build_for_another_torch_says_how_to_rebuild(tmp_path):
 
 
 VALID_INNER_CALLS = [
-    (ops._sample, [X, GRID, [], [0, 2, 0, 0, 0, 0, 0, 0, 0], 0.0]),
+    (ops._sample, [X, GRID, None, [0, 2, 0, 0, 0, 0, 0, 0, 0], 0.0]),
     (ops._sample, [X, THETA, [3, 9], [3, 4, 3, 1, 1, 0, 1, 0, 0], 0.0]),
     (ops._scatter, [torch.ones(2, 3, 6, 7), GRID, [4, 5], [0, 2, 0, 0, 0, 0, 0, 0, 0], False]),
     (ops._coords_gradient, [X, X, THETA, [3, 2, 1, 0, 0, 0, 0, 0, 0], 0.0]),
     (ops._affine_grid, [THETA, [4, 5], False, 0]),
     (ops._theta_gradient, [GRID, False, 0]),
     (ops._resize, [X, [8, 10], [2.0, 2.0], [1, 0, 0, 0, 0, 0, 0]]),
-    (ops._resize, [X, [9, 2], [], [2, 0, 1, 0, 1, 0, 1]]),
+    (ops._resize, [X, [9, 2], None, [2, 0, 1, 0, 1, 0, 1]]),
     (ops._conv_transpose, [X, WEIGHT, torch.ones(2), [2, 2, 1, 1, 0, 0, 0, 0, 1, 1, 0, 1]]),
-    (ops._conv_transpose_measured, [X, WEIGHT, None, [2, 1, 1, 1, 1, 0, 0, 0, 1, 0, 1, 1], torch.half]),
+    (
+        ops._conv_transpose_measured,
+        [X, WEIGHT, None, [2, 1, 1, 1, 1, 0, 0, 0, 1, 0, 1, 1], torch.half],
+    ),
 ]
 
 

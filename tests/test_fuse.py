@@ -120,7 +120,9 @@ def test_fuses_what_is_safe_and_no_more(kind, norms, activations, int16):
     names = operators_run(fused)
     assert any(name.startswith("phi::conv2d_transpose") for name in names)
     assert names.count("aten::batch_norm") == norms
-    assert sum(name in ("aten::relu", "aten::tanh", "aten::sigmoid") for name in names) == activations
+    assert (
+        sum(name in ("aten::relu", "aten::tanh", "aten::sigmoid") for name in names) == activations
+    )
 
 
 def test_hooks_still_see_what_they_saw():

@@ -48,7 +48,12 @@ def test_forked_workers_after_threads_have_run():
     inputs = [random((2, 3, 100, 100)) for _ in range(4)]
     expected = [everything(x) for x in inputs]
     loader = torch.utils.data.DataLoader(
-        inputs, None, num_workers=2, collate_fn=everything, multiprocessing_context="fork", timeout=60
+        inputs,
+        None,
+        num_workers=2,
+        collate_fn=everything,
+        multiprocessing_context="fork",
+        timeout=60,
     )
     torch.testing.assert_close(list(loader), expected, rtol=1e-4, atol=1e-4)
 

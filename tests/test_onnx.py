@@ -32,7 +32,9 @@ def check_export(model, path, x=X, other=None, atol=1e-4):
 
 def test_every_operator(tmp_path):
     check_export(Everything(), tmp_path / "model.onnx", other=OTHER)
-    check_export(Call(lambda x: [call(x) for call in CALLS.values()]), tmp_path / "calls.onnx", other=OTHER)
+    check_export(
+        Call(lambda x: [call(x) for call in CALLS.values()]), tmp_path / "calls.onnx", other=OTHER
+    )
 
 
 def test_sampling_options(tmp_path):
@@ -81,7 +83,10 @@ def test_uint8_images(tmp_path):
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda x: phi.grid_sample(x, points_of(x), padding_mode="circular"), "padding_mode='circular'"),
+        (
+            lambda x: phi.grid_sample(x, points_of(x), padding_mode="circular"),
+            "padding_mode='circular'",
+        ),
         (lambda x: phi.interpolate(x, 3, mode="lanczos", antialias=True), "mode='lanczos'"),
     ],
 )

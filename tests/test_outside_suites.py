@@ -1,7 +1,5 @@
 """torch's OpInfo inputs and ONNX's node cases, run from their own packages."""
 
-import warnings
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -20,7 +18,9 @@ def test_opinfo_inputs(device, name):
     samples = [s for info in infos for s in info.reference_inputs(device, torch.float64)]
     assert len(samples) > 5
     for sample in samples:
-        ours, stock = (getattr(m, name)(sample.input, *sample.args, **sample.kwargs) for m in (phi, F))
+        ours, stock = (
+            getattr(m, name)(sample.input, *sample.args, **sample.kwargs) for m in (phi, F)
+        )
         torch.testing.assert_close(ours, stock, msg=lambda text, sample=sample: f"{sample}: {text}")
 
 
@@ -37,7 +37,9 @@ def conv_transpose(x, weight, bias=None, **given):
         return None
     top, left, bottom, right = given.get("pads", [0] * 4)
     geometry = [given.get("strides", 1), (top, bottom, left, right), given.get("output_padding", 0)]
-    return phi.conv_transpose2d(x, weight, bias, *geometry, given.get("group", 1), given.get("dilations", 1))
+    return phi.conv_transpose2d(
+        x, weight, bias, *geometry, given.get("group", 1), given.get("dilations", 1)
+    )
 
 
 def resize(x, target, mode="nearest", coordinate_transformation_mode="half_pixel", **rest):
@@ -49,13 +51,19 @@ def resize(x, target, mode="nearest", coordinate_transformation_mode="half_pixel
     return phi.interpolate(x, **size, mode=ONNX_MODES[mode], align_corners=aligned)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_onnx_node_cases():
     onnx = pytest.importorskip("onnx")
     from onnx.backend.test.case.node import collect_testcases
 
-    calls = {"AffineGrid": affine_grid, "GridSample": grid_sample, "ConvTranspose": conv_transpose, "Resize": resize}
-    with warnings.catch_warnings(action="ignore"):
-        cases = [c for c in collect_testcases(None) if [n.op_type for n in c.model.graph.node][:2] in [[op] for op in calls]]
+    calls = {
+        "AffineGrid": affine_grid,
+        "GridSample": grid_sample,
+        "ConvTranspose": conv_transpose,
+        "Resize": resize,
+    }
+    single = [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
+    cases = [case for case in single if case.model.graph.node[0].op_type in calls]
     ran = []
     for case in cases:
         node = case.model.graph.node[0]
@@ -66,6 +74,8 @@ def test_onnx_node_cases():
             continue
         out = calls[node.op_type](*map(torch.tensor, inputs), **options)
         if out is not None:
-            torch.testing.assert_close(out, torch.tensor(expected), rtol=1e-3, atol=1e-4, msg=case.name)
+            torch.testing.assert_close(
+                out, torch.tensor(expected), rtol=1e-3, atol=1e-4, msg=case.name
+            )
             ran.append(node.op_type)
     assert all(ran.count(op) >= 4 for op in calls)

@@ -49,7 +49,9 @@ def test_autocast_types_are_stocks_but_grids_stay_wide(name, dtype):
 @pytest.mark.parametrize("inside", [False, True])
 def test_under_compile(inside):
     def model(x):
-        return STOCK_CALLS["grid_sample"](STOCK_CALLS["conv_transpose2d"](STOCK_CALLS["bilinear"](x)))
+        return STOCK_CALLS["grid_sample"](
+            STOCK_CALLS["conv_transpose2d"](STOCK_CALLS["bilinear"](x))
+        )
 
     def overriding(x):
         with torch_phi.override():

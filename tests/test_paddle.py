@@ -39,7 +39,9 @@ def test_recorded_case(case):
 
 def test_paddles_bugs_get_the_right_values():
     theta, x = random((1, 2, 3)), random((1, 2, 5, 7))
-    assert_rounded(paddle.affine_grid(theta, [1, 1, 1, 4]), reference.affine_grid(theta, [1, 1, 1, 4], True))
+    assert_rounded(
+        paddle.affine_grid(theta, [1, 1, 1, 4]), reference.affine_grid(theta, [1, 1, 1, 4], True)
+    )
     for mode in ("bilinear", "bicubic", "area"):
         out = paddle.interpolate(x.movedim(1, -1), [1, 4], mode=mode, data_format="NHWC")
         assert_rounded(out.movedim(-1, 1), reference.interpolate(x, [1, 4], mode=mode))
@@ -77,7 +79,9 @@ def test_fused_kernel(paddings, output_padding, output_size, algorithm, sides, e
     levels, largest = phi.quantize_filter(random((4, 3, 3, 3)))
     given = x if data_format == "NCHW" else x.movedim(1, -1).contiguous()
     geometry = ([2, 2], paddings, output_padding, output_size, algorithm, 2, [1, 1], data_format)
-    out, out_max = paddle.fused_conv2d_transpose(given, None, levels, largest.repeat(4), bias, *geometry, "relu")
+    out, out_max = paddle.fused_conv2d_transpose(
+        given, None, levels, largest.repeat(4), bias, *geometry, "relu"
+    )
     grown = [max(more, 0) for more in extra]
     cut = [sides[0], sides[1] + grown[0] - extra[0], sides[2], sides[3] + grown[1] - extra[1]]
     weight = levels * largest.double() / 32767

@@ -72,7 +72,9 @@ def test_values_match_reference(device, call):
 def test_uint8_is_rounded_between_passes(device, call):
     options, image, layout = call
     image = laid_out(image, layout, device)
-    assert_within_a_level(phi.interpolate(image, **options), reference.interpolate(image, **options))
+    assert_within_a_level(
+        phi.interpolate(image, **options), reference.interpolate(image, **options)
+    )
 
 
 @given(call=resize_calls(FLOATING), upstream_layout=layouts)

@@ -41,7 +41,10 @@ def sampler_calls(draw, dtypes):
     images, batch = draw(st.sampled_from([(1, 1), (2, 2), (3, 3), (1, 3), (3, 1)]))
     dtype = draw(st.sampled_from(dtypes))
     image = random((images, draw(channel_counts), *size), dtype)
-    options = {"mode": draw(st.sampled_from(MODES)), "padding_mode": draw(st.sampled_from(PADDINGS))}
+    options = {
+        "mode": draw(st.sampled_from(MODES)),
+        "padding_mode": draw(st.sampled_from(PADDINGS)),
+    }
     if options["padding_mode"] == "constant":
         options["fill"] = 0.75 if dtype.is_floating_point else 7.0
     name = draw(st.sampled_from(["grid_sample", "pixels", "flow_warp", "affine_warp"]))
@@ -140,7 +143,9 @@ def test_agrees_with_stock_on_ties_and_edges(device, mode, padding, aligned):
 def test_sizes_that_take_several_threads_and_parts(device, shape, layout):
     image = laid_out(random(shape), layout, device)
     flow = random((shape[0], len(shape) - 2, *shape[2:]), torch.float64).to(device) * 4
-    assert_rounded(phi.flow_warp(image, flow.float()), reference.flow_warp(image, flow.float()), 1e-4)
+    assert_rounded(
+        phi.flow_warp(image, flow.float()), reference.flow_warp(image, flow.float()), 1e-4
+    )
     assert_gradients(phi.flow_warp, reference.flow_warp, [image, flow], random(shape).to(device))
 
 
@@ -267,7 +272,9 @@ def test_complex_images_blend_both_parts(device):
     image = torch.randn(1, 2, 5, 6, dtype=torch.complex64, device=device)
     grid = random((1, 7, 2)).to(device) * 1.3
     out = phi.grid_sample(image, grid, padding_mode="constant", fill=2.0)
-    assert_rounded(out.real, reference.grid_sample(image.real, grid, "bilinear", "constant", fill=2))
+    assert_rounded(
+        out.real, reference.grid_sample(image.real, grid, "bilinear", "constant", fill=2)
+    )
     assert_rounded(out.imag, reference.grid_sample(image.imag, grid))
 
 
@@ -322,5 +329,7 @@ def test_layout_follows_the_input(device, shape):
 def test_a_batch_past_65535(device):
     image, theta = random((70_000, 1, 2, 2)).to(device), random((70_000, 2, 3), torch.float64)
     theta = theta.to(device)
-    assert_rounded(phi.affine_warp(image, theta.float()), reference.affine_warp(image, theta.float()))
+    assert_rounded(
+        phi.affine_warp(image, theta.float()), reference.affine_warp(image, theta.float())
+    )
     assert_gradients(phi.affine_warp, reference.affine_warp, [image, theta], torch.ones_like(image))

@@ -17,7 +17,12 @@ TYPES = [
 
 @pytest.mark.parametrize(
     ("shape", "axes", "expected"),
-    [((2, 3, 4), (), (24,)), ((2, 3, 4), (-2, 2), (2, 12)), ((2, 3), (1, 1), (2, 3)), ((), (0, -1), (1,))],
+    [
+        ((2, 3, 4), (), (24,)),
+        ((2, 3, 4), (-2, 2), (2, 12)),
+        ((2, 3), (1, 1), (2, 3)),
+        ((), (0, -1), (1,)),
+    ],
 )
 def test_flatten_is_a_view(device, shape, axes, expected):
     x = torch.rand(shape, device=device)

@@ -59,7 +59,9 @@ def test_compile_with_dynamic_shapes(device, call):
     for x in (X.to(device), OTHER.to(device)):
         upstream = torch.rand_like(call(x))
         torch.testing.assert_close(compiled(x), call(x))
-        torch.testing.assert_close(gradients(compiled, [x], upstream), gradients(call, [x], upstream))
+        torch.testing.assert_close(
+            gradients(compiled, [x], upstream), gradients(call, [x], upstream)
+        )
 
 
 def test_inductor_forward_and_backward(device):
@@ -76,14 +78,18 @@ def test_export_with_dynamic_batch_and_size(call, tmp_path):
     program = torch.export.export(Call(call), (X,), dynamic_shapes=DYNAMIC)
     for stored in (program, program.run_decompositions()):
         torch.export.save(stored, tmp_path / "model.pt2")
-        torch.testing.assert_close(torch.export.load(tmp_path / "model.pt2").module()(OTHER), call(OTHER))
+        torch.testing.assert_close(
+            torch.export.load(tmp_path / "model.pt2").module()(OTHER), call(OTHER)
+        )
 
 
 @torch.no_grad()
 def test_an_aot_inductor_package_runs(tmp_path):
     model = Everything().eval()
     program = torch.export.export(model, (X,), dynamic_shapes=DYNAMIC)
-    path = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
+    path = torch._inductor.aoti_compile_and_package(
+        program, package_path=str(tmp_path / "model.pt2")
+    )
     results = torch._inductor.aoti_load_package(path)(OTHER)
     torch.testing.assert_close(results, model(OTHER), rtol=1e-4, atol=1e-4)
 
@@ -91,6 +97,21 @@ def test_an_aot_inductor_package_runs(tmp_path):
 @every_call
 def test_a_trace_keeps_sizes_open(call):
     torch.testing.assert_close(torch.jit.trace(Call(call), X)(OTHER), call(OTHER))
+
+
+def test_a_trace_follows_sizes_taken_from_shapes():
+    def call(x):
+        overridden = torch_phi.override()(torch.nn.functional.interpolate)
+        out = phi.interpolate(x[:, :, :2], (x.shape[2], 5)), overridden(x[:, :, :2], x.shape[2:])
+        return (
+            *out,
+            phi.reshape(x, [x.shape[3], -1]),
+            phi.affine_warp(x, x[:, 0, :2, :3], x.shape[:1:-1]),
+        )
+
+    torch.testing.assert_close(torch.jit.trace(call, X)(OTHER), call(OTHER))
+    direct = torch.jit.trace(lambda x: ops.interpolate(x[:, :, :2], x.shape[2:]), X)
+    assert direct(X).shape == X.shape
 
 
 def test_scripted_callers_pass_ints_lists_and_tuples():
@@ -114,7 +135,9 @@ def test_scripted_callers_pass_ints_lists_and_tuples():
     torch.testing.assert_close(torch.jit.script(calls)(X, weight), calls(X, weight))
 
 
-@pytest.mark.parametrize("options", [{"size": 5}, {"size": (4, 5)}, {"scale_factor": (2, 1.5)}, {"scale_factor": 2}])
+@pytest.mark.parametrize(
+    "options", [{"size": 5}, {"size": (4, 5)}, {"scale_factor": (2, 1.5)}, {"scale_factor": 2}]
+)
 def test_upsample_scripts_and_matches_stock(options):
     scripted = torch.jit.script(torch_phi.nn.Upsample(**options, mode="bicubic"))
     torch.testing.assert_close(scripted(X), torch.nn.Upsample(**options, mode="bicubic")(X))
@@ -140,11 +163,28 @@ def test_a_libtorch_program_runs_a_saved_model(tmp_path):
     libraries = cpp_extension.library_paths()[0]
     build = ["c++", "-std=c++20", ROOT / "examples/run_scripted.cpp", "-o", tmp_path / "run"]
     build += [f"-I{folder}" for folder in cpp_extension.include_paths()]
-    build += [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-ltorch", "-ltorch_cpu", "-lc10", "-ldl"]
+    build += [
+        f"-L{libraries}",
+        f"-Wl,-rpath,{libraries}",
+        "-ltorch",
+        "-ltorch_cpu",
+        "-lc10",
+        "-ldl",
+    ]
     subprocess.run(build, check=True)
-    command = [tmp_path / "run", torch_phi.library_path(), tmp_path / "model.pt", "1", "3", "4", "5"]
+    command = [
+        tmp_path / "run",
+        torch_phi.library_path(),
+        tmp_path / "model.pt",
+        "1",
+        "3",
+        "4",
+        "5",
+    ]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert float(printed.split()[-1]) == pytest.approx(model(torch.ones(1, 3, 4, 5)).sum().item(), 1e-4)
+    assert float(printed.split()[-1]) == pytest.approx(
+        model(torch.ones(1, 3, 4, 5)).sum().item(), 1e-4
+    )
 
 
 def test_importing_loads_nothing_heavy():

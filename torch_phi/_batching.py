@@ -78,7 +78,9 @@ def conv_transpose(
 
     # Each map has filters of its own, and so becomes further groups.
     def mapped(tensor: Tensor, dim: int | None) -> Tensor:
-        return tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        return (
+            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+        )
 
     rule = ConvOptions(*options)
     out = phi._conv_transpose(

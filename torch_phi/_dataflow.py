@@ -49,7 +49,9 @@ class Tracer(fx.Tracer):
         self.is_leaf = is_leaf
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return self.is_leaf(module) or not can_follow(module) or super().is_leaf_module(module, name)
+        return (
+            self.is_leaf(module) or not can_follow(module) or super().is_leaf_module(module, name)
+        )
 
 
 def can_follow(module: nn.Module) -> bool:

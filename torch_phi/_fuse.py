@@ -23,7 +23,9 @@ def fuse(model: Model, int16: bool = False) -> Model:
     """
     training = [name or "the model" for name, each in model.named_modules() if each.training]
     if training:
-        raise ValueError(f"fuse is for inference, but {training[0]} is in training mode: call .eval()")
+        raise ValueError(
+            f"fuse is for inference, but {training[0]} is in training mode: call .eval()"
+        )
     holder = nn.Sequential(copy.deepcopy(model))  # so that the model itself can be replaced
     for layer in [each for each in holder.modules() if is_plain(each, nn.ConvTranspose2d)]:
         replace(holder, layer, converted(layer))

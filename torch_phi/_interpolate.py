@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch._jit_internal import _overload
 
+from torch_phi._tracing import note_size
+
 
 def per_axis(input: Tensor, size: Any, scale_factor: Any) -> tuple[Any, Any]:
     """The size and the scale as torch takes them in eager code, with an entry for each axis."""
@@ -19,6 +21,7 @@ def per_axis(input: Tensor, size: Any, scale_factor: Any) -> tuple[Any, Any]:
         size = [size] * (input.dim() - 2)
     if scale_factor is not None and not isinstance(scale_factor, (list, tuple)):
         scale_factor = [scale_factor] * (input.dim() - 2)
+    note_size(size)
     return size, scale_factor
 
 

@@ -10,12 +10,20 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from torch_phi._interpolate import per_axis
+from torch_phi._tracing import note_size
 
 phi = torch.ops.phi
 HAS_CUDA = "cuda" in phi._build_info()
 STOCK_SAMPLING_MODES = ("bilinear", "nearest", "bicubic")
 STOCK_PADDING_MODES = ("zeros", "border", "reflection")
-STOCK_RESIZE_MODES = (*STOCK_SAMPLING_MODES, "nearest-exact", "linear", "trilinear", "area", "lanczos")
+STOCK_RESIZE_MODES = (
+    *STOCK_SAMPLING_MODES,
+    "nearest-exact",
+    "linear",
+    "trilinear",
+    "area",
+    "lanczos",
+)
 
 
 def is_served(tensor: Any) -> bool:
@@ -37,6 +45,7 @@ def affine_grid(
 ) -> Tensor | None:
     if more or named or not is_served(theta):
         return None
+    note_size(size)
     return phi.affine_grid(theta, list(size), align_corners)
 
 

@@ -21,7 +21,9 @@ def sharding(op: Any) -> Callable[[Callable[..., Rules]], None]:
         def with_defaults(*args: Any) -> Rules:
             tensors = sum(hasattr(arg, "placements") for arg in args)
             choices = [([WHOLE] * len(op._schema.returns), [WHOLE] * tensors), *rules(*args)]
-            return [(out, given[:tensors] + [None] * (len(args) - tensors)) for out, given in choices]
+            return [
+                (out, given[:tensors] + [None] * (len(args) - tensors)) for out, given in choices
+            ]
 
         register_sharding(op)(with_defaults)
         # DTensor caches shapes by the arguments from the first int on, and would miss our lists.

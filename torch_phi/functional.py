@@ -8,6 +8,7 @@ from torch import Tensor
 
 from torch_phi._conv import conv_transpose2d, conv_transpose2d_int16, quantize_filter
 from torch_phi._interpolate import interpolate
+from torch_phi._tracing import note_size
 
 __all__ = [
     "affine_grid",
@@ -31,6 +32,8 @@ def affine_grid(
 
     ``size`` is ``[N, C, *spatial]``.
     """
+    if not torch.jit.is_scripting():
+        note_size(size)
     return torch.ops.phi.affine_grid(theta, size, align_corners, backend)
 
 
@@ -67,6 +70,8 @@ def affine_warp(
 
     ``size`` is the output's spatial size, and defaults to the input's.
     """
+    if not torch.jit.is_scripting():
+        note_size(size)
     return torch.ops.phi.affine_warp(input, theta, size, mode, padding_mode, align_corners, fill)
 
 
@@ -91,6 +96,8 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 def reshape(input: Tensor, shape: list[int]) -> Tensor:
     """As ``torch.reshape``, except that a 0 in ``shape`` keeps the input's length on that axis."""
+    if not torch.jit.is_scripting():
+        note_size(shape)
     return torch.ops.phi.reshape(input, shape)
 
 

@@ -32,7 +32,8 @@ std::vector<size_t> needs(const Call& call, size_t) {
   return {0, 1, kResult};
 }
 
-std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted, const Tensor& grad) {
+std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
+                             const Tensor& grad) {
   const ConvOptions options = options_of(call);
   const AtenGeometry aten(options);
   const Tensor inner = through_activation(grad, call, options.activation);
@@ -42,7 +43,9 @@ std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted, 
     for (int64_t& margin : undone) margin = -margin;
     full = add_margins(inner, undone);
   }
-  const auto symbolic = [](const ConvOptions::Pair& pair) { return c10::fromIntArrayRefSlow(pair); };
+  const auto symbolic = [](const ConvOptions::Pair& pair) {
+    return c10::fromIntArrayRefSlow(pair);
+  };
   const auto [input, weight, unused] = at::convolution_backward_symint(
       full, call.tensor(0), call.tensor(1), std::nullopt, symbolic(options.stride),
       symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
@@ -69,11 +72,11 @@ Tensor forward(const Call& call, size_t i, const Tensor& tangent) {
 
 TORCH_LIBRARY_IMPL(phi, Autograd, library) {
   register_derivatives(library, "_conv_transpose", {3, needs, backward, forward});
-  register_derivatives(
-      library, "_conv_transpose_measured",
-      {3, needs_nothing,
-       [](const Call&, const std::vector<bool>&, const Tensor&) -> std::vector<Tensor> { refuse(); },
-       [](const Call&, size_t, const Tensor&) -> Tensor { refuse(); }});
+  register_derivatives(library, "_conv_transpose_measured",
+                       {3, needs_nothing,
+                        [](const Call&, const std::vector<bool>&,
+                           const Tensor&) -> std::vector<Tensor> { refuse(); },
+                        [](const Call&, size_t, const Tensor&) -> Tensor { refuse(); }});
 }
 
 }  // namespace torch_phi

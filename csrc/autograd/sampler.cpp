@@ -35,8 +35,8 @@ Tensor partial(const Form& form, Slot slot) {
   }
   options.channels_last = form.samples_channels_last;
   const bool affine = options.rule.source == Source::Affine;
-  return sample(form.input, form.coords, affine ? form.samples_shape.slice(2) : c10::SymIntArrayRef(),
-                options, form.fill);
+  return sample(form.input, form.coords,
+                affine ? form.samples_shape.slice(2) : c10::SymIntArrayRef(), options, form.fill);
 }
 
 // How far `direction`, shaped like the coordinates, moves each point: [N, axis, *points].
@@ -96,8 +96,14 @@ struct Scatter {
 
   static Form form(const Call& call) {
     const auto options = SamplerOptions::decode(call[3].toIntVector());
-    return {saved(call, 0),       {},           saved(call, 1),      options,
-            0,                    call.shape(0), call.result_shape(), call.channels_last(0),
+    return {saved(call, 0),
+            {},
+            saved(call, 1),
+            options,
+            0,
+            call.shape(0),
+            call.result_shape(),
+            call.channels_last(0),
             options.channels_last};
   }
 };
@@ -107,14 +113,10 @@ struct CoordsGradient {
                         kArguments[] = {Slot::Grad, Slot::Input, Slot::Coords};
 
   static Form form(const Call& call) {
-    return {saved(call, 0),
-            saved(call, 1),
-            saved(call, 2),
-            SamplerOptions::decode(call[3].toIntVector()),
-            call[4].toDouble(),
-            call.shape(0),
-            call.shape(1),
-            call.channels_last(0),
+    return {saved(call, 0),       saved(call, 1),
+            saved(call, 2),       SamplerOptions::decode(call[3].toIntVector()),
+            call[4].toDouble(),   call.shape(0),
+            call.shape(1),        call.channels_last(0),
             call.channels_last(1)};
   }
 };
@@ -130,7 +132,8 @@ std::vector<size_t> needs(const Call&, size_t i) {
 }
 
 template <class Op>
-std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted, const Tensor& grad) {
+std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
+                             const Tensor& grad) {
   std::vector<Tensor> results(wanted.size());
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (wanted[i]) results[i] = mixed_partial(Op::form(call), Op::kResult, grad, Op::kArguments[i]);
@@ -148,7 +151,8 @@ Derivatives derivatives_of() {
   return {std::size(Op::kArguments), needs<Op>, backward<Op>, forward<Op>};
 }
 
-// affine_grid and theta_gradient are each other's transposes. Both calls end in the same two options.
+// affine_grid and theta_gradient are each other's transposes. Both calls end in the same two
+// options.
 template <bool CallIsGrid>
 Tensor to_grid(const Call& call, const Tensor& theta) {
   const c10::SymIntArrayRef shape = CallIsGrid ? call.result_shape() : call.shape(0);
@@ -168,7 +172,8 @@ TORCH_LIBRARY_IMPL(phi, Autograd, library) {
   register_derivatives(library, "_sample", derivatives_of<Sample>());
   register_derivatives(library, "_scatter", derivatives_of<Scatter>());
   register_derivatives(library, "_coords_gradient", derivatives_of<CoordsGradient>());
-  register_derivatives(library, "_affine_grid", linear_derivatives<to_grid<true>, to_theta<true>>());
+  register_derivatives(library, "_affine_grid",
+                       linear_derivatives<to_grid<true>, to_theta<true>>());
   register_derivatives(library, "_theta_gradient",
                        linear_derivatives<to_theta<false>, to_grid<false>>());
 }

@@ -71,15 +71,16 @@ inline int64_t transposed_table_width(const ResizeAxis& axis) {
 // Taps outside the input are folded onto its first or last pixel.
 template <int K, class Weight>
 PHI_INLINE Span interpolating_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
-  const bool centres = axis.alignment == Alignment::Centres ||
-                       axis.alignment == Alignment::ExactCentres;
+  const bool centres =
+      axis.alignment == Alignment::Centres || axis.alignment == Alignment::ExactCentres;
   double position = centres ? axis.ratio * (j + 0.5) - 0.5 : axis.ratio * j;
   position = clamp(position, K == 2 ? 0 : -1, axis.in - (K == 2 ? 1 : 0));
   const double cell = std::floor(position);
   double filter[K], folded[K] = {};
   filter_weights(position - cell, 0, filter);
   const auto pixel = [&](int k) {
-    return smaller(larger<int64_t>(static_cast<int64_t>(cell) + k - kLeadingTaps<K>, 0), axis.in - 1);
+    return smaller(larger<int64_t>(static_cast<int64_t>(cell) + k - kLeadingTaps<K>, 0),
+                   axis.in - 1);
   };
   const Span span{pixel(0), pixel(K - 1) - pixel(0) + 1};
   for (int k = 0; k < K; ++k) folded[pixel(k) - span.first] += filter[k];

@@ -1,10 +1,10 @@
 // A grid row is the same pattern along x for every row of a batch item, plus a constant per
 // coordinate. So the pattern is made once, and each output vector costs one addition.
 #include "core/coordinates.h"
-#include "kernels/entry_points.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/parallel.h"
 #include "cpu/simd.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -51,7 +51,8 @@ void write_rows(const AffineGrid& job, int64_t n, int64_t first_row, int64_t las
         if (Rank == 3) constant[v] += column[2][v] * along_z.normalise(Real(z));
       }
       const auto write = [&](T* target, int i) PHI_LAMBDA {
-        for (int v = 0; v < Rank; ++v) store(target + v * kCount, pattern[i * Rank + v] + constant[v]);
+        for (int v = 0; v < Rank; ++v)
+          store(target + v * kCount, pattern[i * Rank + v] + constant[v]);
       };
       T* target = static_cast<T*>(job.grid.at(n, 0, (row * size[0] + x) * Rank));
       for (int i = 0; i < whole; ++i, target += kCount * Rank) write(target, i);

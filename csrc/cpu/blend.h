@@ -80,7 +80,8 @@ PHI_INLINE void blend(Run run, const Weight* weights, int /*fraction_bits*/, int
   } else if (length >= 3 * kCount) {
     blend_many<3>(run, weights, count, length, target);
   } else {
-    for_each_vector<kCount>(length, [&](int64_t i) PHI_LAMBDA { blend_vector(run, weights, count, i, target); });
+    for_each_vector<kCount>(
+        length, [&](int64_t i) PHI_LAMBDA { blend_vector(run, weights, count, i, target); });
   }
 }
 

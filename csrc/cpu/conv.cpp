@@ -19,8 +19,9 @@ int32_t conv_by_definition(const ConvTranspose& job) {
                  for (int64_t row = first; row < last; ++row) {
                    const int64_t run = row / height, group = run / runs;
                    for (int64_t x = 0; x < out.size[0]; ++x) {
-                     bits = larger(bits, gather_pixel<Real>(job, group / job.groups, group % job.groups,
-                                                            run % runs, row % height, x));
+                     bits = larger(bits,
+                                   gather_pixel<Real>(job, group / job.groups, group % job.groups,
+                                                      run % runs, row % height, x));
                    }
                  }
                  largest.report(bits);
@@ -44,7 +45,8 @@ double library_cycles(const ConvTranspose& job) {
   const bool channels_last = out.channel_stride == 1;
   const bool depthwise = input.channels == job.groups && weight.channels == 1;
   const double taps = static_cast<double>(input.channels) * weight.pixels();
-  const double products = taps * (depthwise ? 4 : round_up(weight.channels, 8)) * input.batch * input.pixels();
+  const double products =
+      taps * (depthwise ? 4 : round_up(weight.channels, 8)) * input.batch * input.pixels();
   const double elements = static_cast<double>(input.batch) *
                           (input.channels * input.pixels() + out.channels * out.pixels());
   double per_product = kCyclesPerProduct;
@@ -56,8 +58,8 @@ double library_cycles(const ConvTranspose& job) {
   per_product /= 8;  // beside kernels that lack the CPU's vectors
 #endif
   constexpr double kCallCycles = 100'000;
-  return products * per_product + elements * (channels_last ? 0.8 : 2) + 2 * taps * weight.channels +
-         kCallCycles;
+  return products * per_product + elements * (channels_last ? 0.8 : 2) +
+         2 * taps * weight.channels + kCallCycles;
 }
 
 }  // namespace

@@ -78,7 +78,8 @@ class Epilogue {
       store(data + i, finish(load(data + i), INT32_MAX + Ints{}));
     }
     if (const int rest = count - i; rest > 0) {
-      const Floats x = from_lanes<float>([&](int lane) { return lane < rest ? data[i + lane] : 0; });
+      const Floats x =
+          from_lanes<float>([&](int lane) { return lane < rest ? data[i + lane] : 0; });
       const Floats result = finish(x, (lane_numbers<float>() < float(rest)) & INT32_MAX);
       PHI_UNROLL
       for (int lane = 0; lane < kLanes<float>; ++lane) {

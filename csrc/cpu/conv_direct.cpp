@@ -86,7 +86,8 @@ class DirectWorker {
         sums_(chunk_ * phases_ * tiling.positions),
         lines_(chunk_ * line_),
         rows_(chunk_ * phases_) {
-    std::memset(staged_.get(), 0, tiling.task_groups * tiling.inputs * tiling.plane * sizeof(float));
+    std::memset(staged_.get(), 0,
+                tiling.task_groups * tiling.inputs * tiling.plane * sizeof(float));
   }
 
   struct Task {
@@ -149,17 +150,20 @@ class DirectWorker {
     // The input pixels of one step through the depth stay in L1 for all rows.
     constexpr int64_t kDepthStep = 128;
     const int64_t depth = phases.offsets.size();
-    const int64_t step = count > kBlockRows && depth > kDepthStep ? ceil_div(depth, ceil_div(depth, kDepthStep)) : depth + 1;
-    const int64_t first_block = group * phases.blocks + first_channel * phases.phases.size() / kBlockRows;
+    const int64_t step = count > kBlockRows && depth > kDepthStep
+                             ? ceil_div(depth, ceil_div(depth, kDepthStep))
+                             : depth + 1;
+    const int64_t first_block =
+        group * phases.blocks + first_channel * phases.phases.size() / kBlockRows;
     const float* weights = phases.weights.data() + first_block * depth * kBlockRows;
     const float* staged = staged_.get() + g * tiling_.inputs * tiling_.plane;
     for (int64_t p = 0; p < height * tiling_.pitch - tiling_.x.reach; p += kBlockPositions) {
       for (int64_t k = 0; k == 0 || k < depth; k += step) {
         for (int64_t r = 0; r < count; r += kBlockRows) {
           visit_constant<4, 3, 2, 1>(smaller<int64_t>(kBlockRows, count - r), [&](auto block_rows) {
-            multiply<decltype(block_rows)::value>(staged + p, phases.offsets.data() + k,
-                                                  weights + r * depth + k * kBlockRows,
-                                                  smaller(step, depth - k), rows_.get() + r, p, k == 0);
+            multiply<decltype(block_rows)::value>(
+                staged + p, phases.offsets.data() + k, weights + r * depth + k * kBlockRows,
+                smaller(step, depth - k), rows_.get() + r, p, k == 0);
           });
         }
       }
@@ -176,11 +180,13 @@ class DirectWorker {
     const int64_t last_y = smaller(top + height * along_y.stride, out.size[1]);
     const int64_t positions = tiling_.positions;
     const auto row_sums = [&](int64_t y) {
-      const auto row = static_cast<uint32_t>(y - top), stride = static_cast<uint32_t>(along_y.stride);
+      const auto row = static_cast<uint32_t>(y - top),
+                 stride = static_cast<uint32_t>(along_y.stride);
       return sums_.get() + row % stride * along_x.stride * positions + row / stride * tiling_.pitch;
     };
     const auto write_row = [&](int64_t c, int64_t y, float* target) {
-      weave(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left, width, target);
+      weave(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left, width,
+            target);
     };
 
     if (out.dtype == Dtype::Float && out.channel_stride != 1) {
@@ -232,8 +238,8 @@ int32_t conv_direct(const ConvTranspose& job) {
       const int64_t y = tiling.y.first + digits.take(tiling.y.tiles) * tiling.y.tile;
       const int64_t channel = digits.take(parts) * tiling.task_channels;
       const int64_t group = digits.take(group_blocks) * tiling.task_groups;
-      worker.run({digits.rest, x, y, group, smaller(tiling.task_groups, job.groups - group), channel,
-                  smaller(tiling.task_channels, outputs - channel)});
+      worker.run({digits.rest, x, y, group, smaller(tiling.task_groups, job.groups - group),
+                  channel, smaller(tiling.task_channels, outputs - channel)});
     }
     largest.report(worker.epilogue.largest_bits());
   });

@@ -48,7 +48,9 @@ void pack_weights(const ConvTranspose& job, const std::vector<std::vector<int64_
 }  // namespace
 
 DirectTiling::DirectTiling(const ConvTranspose& job)
-    : x(positions_along(job, 0)), y(positions_along(job, 1)), inputs(job.input.channels / job.groups) {
+    : x(positions_along(job, 0)),
+      y(positions_along(job, 1)),
+      inputs(job.input.channels / job.groups) {
   constexpr int64_t kWidestTile = 256, kStagedFloats = 48 << 10, kChannelsPerLine = 16;
   const int64_t outputs = job.weight.channels;
   const bool channels_last = job.output.channel_stride == 1;
@@ -58,14 +60,16 @@ DirectTiling::DirectTiling(const ConvTranspose& job)
   pitch = x.tile + x.reach;
 
   // Tall tiles stage fewer rows twice, but their input and their sums have to stay in cache.
-  const int64_t sum_rows = task_groups * smaller(outputs, kChannelsPerLine) * job.axis[0].stride *
-                           job.axis[1].stride;
-  const int64_t most_positions =
-      larger<int64_t>(smaller(kStagedFloats / (inputs * task_groups), kStagedFloats / 4 / sum_rows), 200);
+  const int64_t sum_rows =
+      task_groups * smaller(outputs, kChannelsPerLine) * job.axis[0].stride * job.axis[1].stride;
+  const int64_t most_positions = larger<int64_t>(
+      smaller(kStagedFloats / (inputs * task_groups), kStagedFloats / 4 / sum_rows), 200);
   double least_work = INFINITY;
   for (int64_t rows = std::clamp<int64_t>(most_positions / pitch, 1, y.count); rows > 0; --rows) {
     const auto work_of = [&](int64_t height) {
-      return height == 0 ? 0 : round_up(height * pitch - x.reach, kBlockPositions) + (y.reach * pitch + 64) / 8;
+      return height == 0
+                 ? 0
+                 : round_up(height * pitch - x.reach, kBlockPositions) + (y.reach * pitch + 64) / 8;
     };
     const double work = y.count / rows * work_of(rows) + work_of(y.count % rows);
     if (work < least_work) least_work = work, y.tile = rows;
@@ -92,7 +96,8 @@ std::vector<PhaseClass> phase_classes(const ConvTranspose& job, const DirectTili
   for (int64_t phase = 0; phase < across * job.axis[1].stride; ++phase) {
     const Phase x(job.axis[0], phase % across), y(job.axis[1], phase / across);
     size_t i = 0;
-    while (i < members.size() && (members[i].x.shift != x.shift || members[i].y.shift != y.shift)) ++i;
+    while (i < members.size() && (members[i].x.shift != x.shift || members[i].y.shift != y.shift))
+      ++i;
     if (i == members.size()) members.push_back({x, y, {}}), classes.emplace_back();
     classes[i].phases.push_back(phase);
     auto& taps = members[i].taps.emplace_back();
@@ -119,13 +124,16 @@ std::vector<PhaseClass> phase_classes(const ConvTranspose& job, const DirectTili
 double direct_cycles(const ConvTranspose& job) {
   constexpr int64_t kLongestStride = 32, kLongestReach = 256;
   for (const ConvAxis& axis : job.axis) {
-    if (axis.stride > kLongestStride || axis.kernel * axis.dilation > kLongestReach) return INFINITY;
+    if (axis.stride > kLongestStride || axis.kernel * axis.dilation > kLongestReach)
+      return INFINITY;
   }
   const DirectTiling tiling(job);
   if (tiling.inputs * tiling.plane > INT32_MAX) return INFINITY;
   const View &input = job.input, &out = job.output;
-  const double tiles = static_cast<double>(input.batch) * tiling.x.tiles * tiling.y.count / tiling.y.tile;
-  const double weights = static_cast<double>(input.channels) * job.weight.channels * job.weight.pixels();
+  const double tiles =
+      static_cast<double>(input.batch) * tiling.x.tiles * tiling.y.count / tiling.y.tile;
+  const double weights =
+      static_cast<double>(input.channels) * job.weight.channels * job.weight.pixels();
   const double elements = tiles * input.channels * tiling.plane +
                           static_cast<double>(out.batch) * out.channels * out.pixels();
   const double rows = tiles * out.channels * tiling.y.tile * job.axis[1].stride;

@@ -5,7 +5,8 @@
 
 namespace torch_phi::PHI_TARGET {
 
-// The innermost kernel makes this many positions of this many rows, a row being a phase of a channel.
+// The innermost kernel makes this many positions of this many rows, a row being a phase of a
+// channel.
 constexpr int kBlockPositions = 24, kBlockRows = 4;
 
 // Positions q count whole strides of the output before it is cropped, and all phases share them.

@@ -19,8 +19,8 @@ constexpr float kPoints[] = {0, -1, 2, 0.5};
 
 PHI_INLINE void transform_input(Floats (&d)[kIn]) {
   const Floats v[] = {d[0] + d[3] - 1.5f * (d[1] + d[2]), (d[3] + d[1] - 2.5f * d[2]) * (-2.0f / 9),
-                      (d[3] + 0.5f * (d[2] - d[1])) * (1.0f / 9), (d[3] - d[2] - 2 * d[1]) * (-8.0f / 9),
-                      d[4] + d[1] - 1.5f * (d[2] + d[3])};
+                      (d[3] + 0.5f * (d[2] - d[1])) * (1.0f / 9),
+                      (d[3] - d[2] - 2 * d[1]) * (-8.0f / 9), d[4] + d[1] - 1.5f * (d[2] + d[3])};
   PHI_UNROLL
   for (int i = 0; i < kIn; ++i) d[i] = v[i];
 }
@@ -73,7 +73,8 @@ void multiply(const float* inputs, const float* weights, int64_t depth, bool add
   }
 }
 
-// One axis of one phase. Its j-th output is tap[0] * input[origin + j] + tap[1] * input[origin + j + 1].
+// One axis of one phase. Its j-th output is tap[0] * input[origin + j] + tap[1] * input[origin + j
+// + 1].
 struct PhaseAxis {
   int64_t first, count;  // its output pixels, which lie a stride apart
   int64_t origin;
@@ -184,18 +185,22 @@ class WinogradWorker {
 
   void transform_inputs(const Task& task) {
     const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
-    const auto slot = [&](int64_t t) { return inputs_.get() + t / kBlock * kBlock * depth + t % kBlock * 8; };
+    const auto slot = [&](int64_t t) {
+      return inputs_.get() + t / kBlock * kBlock * depth + t % kBlock * 8;
+    };
     const auto transform = [=](const float* pixels, float* target, Ints kept) {
       for (int64_t c = 0; c < depth; c += 8, pixels += 8, target += kBlock * 8) {
         transform_tile<kIn>(
             [](auto& line) PHI_LAMBDA { transform_input(line); },
             [&](int y, int x) PHI_LAMBDA { return load(pixels + y * row_pitch + x * depth); },
-            [&](int y, int x, Floats v) PHI_LAMBDA { store_bits(target + (y * kIn + x) * pitch, Ints(v) & kept); });
+            [&](int y, int x, Floats v)
+                PHI_LAMBDA { store_bits(target + (y * kIn + x) * pitch, Ints(v) & kept); });
       }
     };
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
       read_patch(n, task.group, task.y.origin + y, task.x.origin + x, count * kOut + 1);
-      for (int64_t t = 0; t < count; ++t) transform(patch_.get() + t * kOut * depth, slot(first + t), ~Ints{});
+      for (int64_t t = 0; t < count; ++t)
+        transform(patch_.get() + t * kOut * depth, slot(first + t), ~Ints{});
     });
     for (int64_t t = task.tiles; t % kBlock != 0; ++t) transform(patch_.get(), slot(t), Ints{});
   }
@@ -221,11 +226,13 @@ class WinogradWorker {
     int64_t filter[kPanel];
     for (int i = 0; i < kPanel; ++i) filter[i] = smaller(i, channels - 1) * weight.channel_stride;
     for (int64_t c = 0; c < inputs; ++c) {
-      const auto* filters = static_cast<const float*>(weight.at(task.group * inputs + c, first_channel));
+      const auto* filters =
+          static_cast<const float*>(weight.at(task.group * inputs + c, first_channel));
       for (const int64_t offset : filter) prefetch(filters + offset, 3 * weight.batch_stride);
       for (int ty = 0; ty < task.y.taps; ++ty) {
         for (int tx = 0; tx < task.x.taps; ++tx) {
-          const float* tap = filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
+          const float* tap =
+              filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
           PHI_UNROLL
           for (int half = 0; half < kPanel; half += 8) {
             Floats values;
@@ -240,7 +247,8 @@ class WinogradWorker {
   void multiply_panel(const Task& task) {
     for (int i = 0; i < kIn; ++i) {
       const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(4));
-      const float* right = evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
+      const float* right =
+          evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
       for (int j = 0; j < kIn; ++j) {
         float* products = products_.get() + (i * kIn + j) * product_pitch();
         if (i >= task.y.points() || j >= task.x.points()) {
@@ -265,7 +273,8 @@ class WinogradWorker {
     if (target.dtype != Dtype::Float || target.row_stride == 1) {
       return copy_matrix(matrix(row, 1, kPanel), target, channels, width);
     }
-    const int64_t step = target.column_stride, next_row = job_.output.stride[1] * job_.axis[1].stride;
+    const int64_t step = target.column_stride,
+                  next_row = job_.output.stride[1] * job_.axis[1].stride;
     for (int c = 0; c < channels; ++c) {
       float* pixels = static_cast<float*>(target.data) + c * target.row_stride;
       for (int64_t i = 0; i < width * step; i += 16) prefetch(pixels + i, next_row);
@@ -278,20 +287,22 @@ class WinogradWorker {
     const View& out = job_.output;
     const int64_t pitch = product_pitch(), row_pitch = run_width_ * kPanel;
     float bias[kPanel] = {};
-    if (job_.bias) std::memcpy(bias, static_cast<const float*>(job_.bias) + first_channel, channels * sizeof(float));
+    if (job_.bias)
+      std::memcpy(bias, static_cast<const float*>(job_.bias) + first_channel,
+                  channels * sizeof(float));
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
       Floats probe{};
       for (int64_t i = 0; i < count * kPanel; i += 8) {
         const float* products = products_.get() + first * kPanel + i;
         float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
         const Floats offset = load(bias + i % kPanel);
-        transform_tile<kOut>(
-            [](auto& line) PHI_LAMBDA { transform_output(line); },
-            [&](int py, int px) PHI_LAMBDA { return load(products + (py * kIn + px) * pitch); },
-            [&](int oy, int ox, Floats v) PHI_LAMBDA {
-              probe += v;
-              store(target + oy * row_pitch + ox * kPanel, v + offset);
-            });
+        transform_tile<kOut>([](auto& line) PHI_LAMBDA { transform_output(line); },
+                             [&](int py, int px)
+                                 PHI_LAMBDA { return load(products + (py * kIn + px) * pitch); },
+                             [&](int oy, int ox, Floats v) PHI_LAMBDA {
+                               probe += v;
+                               store(target + oy * row_pitch + ox * kPanel, v + offset);
+                             });
       }
       probe_ += probe * Floats{};
       const int64_t width = smaller(count * kOut, task.x.count - x);
@@ -305,7 +316,8 @@ class WinogradWorker {
         const int64_t step = out.stride[0] * job_.axis[0].stride;
         const int64_t offset = (task.y.first + (y + r) * job_.axis[1].stride) * out.stride[1] +
                                (task.x.first + x * job_.axis[0].stride) * out.stride[0];
-        write_row(row, {out.at(n, first_channel, offset), out.dtype, out.channel_stride, step}, channels, width);
+        write_row(row, {out.at(n, first_channel, offset), out.dtype, out.channel_stride, step},
+                  channels, width);
       }
     });
   }
@@ -326,7 +338,8 @@ class WinogradWorker {
 double winograd_cycles(const ConvTranspose& job) {
   double points = 1;  // of a tile, over all phases
   for (const ConvAxis& axis : job.axis) {
-    if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride) return INFINITY;
+    if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride)
+      return INFINITY;
     points *= (kIn - 2) * axis.stride + axis.kernel;
   }
   const Tiling tiling(job);

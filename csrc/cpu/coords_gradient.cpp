@@ -1,10 +1,10 @@
 // The coordinates' gradient. Each tap's pixel is dotted with the output's gradient once, over the
 // channels, and that one product serves the derivatives along all axes.
-#include "kernels/entry_points.h"
 #include "cpu/interleave.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
 #include "cpu/theta_sums.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {

@@ -74,7 +74,8 @@ class Copy {
   void by_vectors() const {
     const Copy job = *this;
     if constexpr (kCount == 8) {
-      // Padding may be another's data, so a fourth element is only written if a pixel overwrites it.
+      // Padding may be another's data, so a fourth element is only written if a pixel overwrites
+      // it.
       if (from_.column_stride == 1 && holds_pixels(to_) && to_.column_stride == rows_) {
         return job.join_pixels();
       }
@@ -100,7 +101,8 @@ class Copy {
     for (int64_t r = 0; r < rows_; ++r) {
       const From* from = source(r, 0);
       To* to = target(r, 0);
-      for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA { store(to + c, load(from + c)); });
+      for_each_vector<kCount>(columns_,
+                              [&](int64_t c) PHI_LAMBDA { store(to + c, load(from + c)); });
     }
   }
 

@@ -74,8 +74,9 @@ inline int taps_per_point(const Sampling& job) {
   return job.rank == 1 ? k : job.rank == 2 ? k * k : k * k * k;
 }
 
-// Warps wander between rows in a way that hardware prefetchers cannot follow. But what lies this far
-// from a point's first tap, a little further along the outermost axis, will usually be needed soon.
+// Warps wander between rows in a way that hardware prefetchers cannot follow. But what lies this
+// far from a point's first tap, a little further along the outermost axis, will usually be needed
+// soon.
 inline int64_t upcoming_offset(const Sampling& job) {
   return (job.rule.taps + (job.rank == 1 ? kTile : job.rank == 2)) * job.image.stride[job.rank - 1];
 }

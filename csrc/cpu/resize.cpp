@@ -99,7 +99,8 @@ class PlaneResizer {
     RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
     To* target = out + first * plan_.out_length;
     if (plan_.x->is_identity || plan_.in_one_pass) {
-      for (int64_t r = first; r < last; ++r, target += plan_.out_length) down_columns(cursor, target);
+      for (int64_t r = first; r < last; ++r, target += plan_.out_length)
+        down_columns(cursor, target);
     } else if (plan_.rows_first && !y_.is_identity) {
       rows_then_columns<From>(plane_at, first, last, target);
     } else {
@@ -225,9 +226,8 @@ void resize_as(const Resize& job) {
   const int64_t planes = plan.volumes.count * depth;
   if (!plan.z->is_identity) {
     const int64_t cost = plan.plane_cost * ceil_div(plan.z->used.size(), depth);
-    return parallel_for(planes, cost, [&](int64_t first, int64_t last) {
-      resize_slices(plan, first, last, out);
-    });
+    return parallel_for(
+        planes, cost, [&](int64_t first, int64_t last) { resize_slices(plan, first, last, out); });
   }
   const auto plane_at = [&](int64_t plane) {
     return plan.volumes.slice(plane / depth, plane % depth);

@@ -25,7 +25,8 @@ class RowCopier {
   // Writes `repeats` rows, one after another.
   void copy(const char* source, char* target, int64_t repeats) const {
     const int64_t row_bytes = table_.rows() * pixel_bytes_;
-    const int64_t at_once = shuffles_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
+    const int64_t at_once =
+        shuffles_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
     // With a single row, both stores go to it.
     char* twin = target + (at_once - 1) * row_bytes;
     if (pixel_bytes_ >= kWide) {
@@ -38,7 +39,8 @@ class RowCopier {
                     return source + spans[j].first * bytes;
                   });
     }
-    for (int64_t r = at_once; r < repeats; ++r) std::memcpy(target + r * row_bytes, target, row_bytes);
+    for (int64_t r = at_once; r < repeats; ++r)
+      std::memcpy(target + r * row_bytes, target, row_bytes);
   }
 
  private:
@@ -71,8 +73,8 @@ class RowCopier {
     for (const Shuffle& block : shuffles_) {
       const char* window = source + block.from;
       const int64_t to = block.to;
-      const __m256i bytes = _mm256_shuffle_epi8(__m256i(load_halves(window, source + block.from_high)),
-                                                load_bits<__m256i>(block.pick));
+      const __m256i bytes = _mm256_shuffle_epi8(
+          __m256i(load_halves(window, source + block.from_high)), load_bits<__m256i>(block.pick));
       prefetch(window, kAhead);
       for (char* row : {target + to, twin + to}) prefetch(row, kAhead), store_bits(row, bytes);
     }
@@ -81,7 +83,8 @@ class RowCopier {
 
   void plan_shuffles(int64_t in_bytes) {
     const int64_t out_bytes = table_.rows() * pixel_bytes_;
-    if (in_bytes < kBlock || out_bytes < 2 * kBlock || larger(in_bytes, out_bytes) > INT32_MAX) return;
+    if (in_bytes < kBlock || out_bytes < 2 * kBlock || larger(in_bytes, out_bytes) > INT32_MAX)
+      return;
     bool fits = true;
     for_each_vector<2 * kBlock>(out_bytes, [&](int64_t to) {
       if (!fits) return;

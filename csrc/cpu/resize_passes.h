@@ -45,7 +45,8 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
   const Work top = y.row(j)[0], bottom = count > 1 ? y.row(j)[1] : 0;
   const Span* spans = x.spans.data();
   const Work* weights = x.weights.data();
-  for (int64_t i = x.rows(), width = x.width; i > 0; --i, ++spans, weights += width, target += pixel) {
+  for (int64_t i = x.rows(), width = x.width; i > 0;
+       --i, ++spans, weights += width, target += pixel) {
     const int64_t first = spans->first * pixel, second = (spans->end() - 1) * pixel;
     const Work left = weights[0], right = spans->count > 1 ? weights[1] : 0;
     const From* const taps[] = {upper + first, upper + second, lower + first, lower + second};
@@ -60,8 +61,11 @@ class RowResizer {
  public:
   static constexpr int kRows = kLanes<Work>;
 
-  RowResizer(const TableFor<Work>& table, const RowShuffler& shuffler, int64_t pixel, bool in_strips)
-      : height(in_strips ? kRows : shuffler.empty() ? 1 : shuffler.kRows),
+  RowResizer(const TableFor<Work>& table, const RowShuffler& shuffler, int64_t pixel,
+             bool in_strips)
+      : height(in_strips          ? kRows
+               : shuffler.empty() ? 1
+                                  : shuffler.kRows),
         table_(table),
         shuffler_(shuffler),
         pixel_(pixel),
@@ -86,7 +90,8 @@ class RowResizer {
       while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
       load_strip(sources, origin * pixel_, (spans[last - 1].end() - origin) * pixel_, in);
       if (pixel_ == 1) {
-        blend_pixels<Work>(table_, first, last, in, origin, std::integral_constant<int, kRows>{}, out);
+        blend_pixels<Work>(table_, first, last, in, origin, std::integral_constant<int, kRows>{},
+                           out);
       } else {
         blend_pixels<Work>(table_, first, last, in, origin, pixel_ * kRows, out);
       }

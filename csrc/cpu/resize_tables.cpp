@@ -64,8 +64,8 @@ void summarise(HostTable<Weight>& table, const ResizeAxis& axis) {
     table.shortest = smaller(table.shortest, span.count);
     table.longest = larger(table.longest, span.count);
     table.taps += span.count;
-    table.is_identity &= span.first == j && span.count == 1 &&
-                         table.row(j)[0] == Weight(1 << table.fraction_bits);
+    table.is_identity &=
+        span.first == j && span.count == 1 && table.row(j)[0] == Weight(1 << table.fraction_bits);
     for (next = larger(next, span.first); next < span.end(); ++next) table.used.push_back(next);
     table.first_used[j] = table.used.size() - (next - span.first);
   }

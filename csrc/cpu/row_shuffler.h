@@ -1,5 +1,6 @@
 // A faster pass along W for rows that grow, or shrink to no less than about half: neighbouring
-// outputs then read neighbouring inputs, so a tap of eight outputs is one shuffle of a loaded window.
+// outputs then read neighbouring inputs, so a tap of eight outputs is one shuffle of a loaded
+// window.
 #pragma once
 
 #include "cpu/resize_tables.h"

@@ -1,10 +1,10 @@
 // Linear and cubic sampling. Threads take tiles of points; each tile is read, planned once, and
 // then applied to every channel.
-#include "kernels/entry_points.h"
 #include "cpu/interleave.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
 #include "cpu/windows.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -66,8 +66,8 @@ class TileSampler {
       }
     }
     const bool by_channel = lanes_ == Lanes::Points;
-    const bool in_place = by_channel ? out.stride[0] <= 1
-                                     : out.channel_stride == 1 && out.stride[0] == out.channels;
+    const bool in_place =
+        by_channel ? out.stride[0] <= 1 : out.channel_stride == 1 && out.stride[0] == out.channels;
     if (in_place && out.dtype == kDtypeOf<Sum>) {
       return kernel_(windows_, {image.at(n, 0), image.channels, image.channel_stride,
                                 static_cast<Sum*>(out.at(n, 0, begin * out.stride[0])),

@@ -2,11 +2,11 @@
 #include <vector>
 
 #include "core/stencil.h"
-#include "kernels/entry_points.h"
 #include "cpu/parallel.h"
 #include "cpu/pixel_copy.h"
 #include "cpu/points.h"
 #include "cpu/shuffles.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {

@@ -1,8 +1,8 @@
 // The image's gradient. A thread owns some channels of one image and adds the points in order, so
 // there are no atomics, and the sums have the same bits at any thread count.
-#include "kernels/entry_points.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -18,7 +18,8 @@ struct Sums {
 
 // Adds Count vectors of Width channels at each tap. Points are `step` apart in `values`.
 template <class Real, int Width, int Count>
-void add_interleaved(const TapList<Real>& list, int count, const Real* values, int step, Sums<Real> sums) {
+void add_interleaved(const TapList<Real>& list, int count, const Real* values, int step,
+                     Sums<Real> sums) {
   using V = Vec<Real, Width * sizeof(Real)>;
   const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; ++p) {
@@ -43,7 +44,8 @@ class Scatter {
  public:
   explicit Scatter(const Sampling& job) : job_(job), geometry_(in_pixels(job)) {
     const View& image = job.image;
-    const int64_t writes = job.values.size[0] * job.values.batch / image.batch * taps_per_point(job);
+    const int64_t writes =
+        job.values.size[0] * job.values.batch / image.batch * taps_per_point(job);
     interleaved_ = image.channel_stride == 1 || (image.channels > 2 && writes >= image.pixels());
     const bool enough_tasks = image.batch * ceil_div(image.channels, kBlock) >= thread_count();
     block_ = enough_tasks ? kBlock : !interleaved_ ? 1 : kBlock / 2;
@@ -104,11 +106,10 @@ class Scatter {
     add_tiles(n * tiles, (n + items) * tiles, c, channels, sums);
 
     for (int64_t i = 0; !in_place(channels) && i < pixels; i += kTile) {
-      copy_matrix(
-          matrix(sums.data + i * sums.pixel_stride, sums.channel_stride, sums.pixel_stride),
-          {image.at(n, c, i * image_pixel_stride), image.dtype, image.channel_stride,
-           image_pixel_stride},
-          channels, smaller<int64_t>(kTile, pixels - i));
+      copy_matrix(matrix(sums.data + i * sums.pixel_stride, sums.channel_stride, sums.pixel_stride),
+                  {image.at(n, c, i * image_pixel_stride), image.dtype, image.channel_stride,
+                   image_pixel_stride},
+                  channels, smaller<int64_t>(kTile, pixels - i));
     }
   }
 

@@ -73,7 +73,8 @@ PHI_INLINE Floats unpack(Floats word, int i) {
 
 PHI_INLINE void transpose_halves(Floats* v) {
   const Floats rows[] = {v[0], v[1], v[2], v[3]};
-  for (int c = 0; c < 4; ++c) v[c] = from_lanes<float>([&](int i) { return rows[i % 4][(i & 4) + c]; });
+  for (int c = 0; c < 4; ++c)
+    v[c] = from_lanes<float>([&](int i) { return rows[i % 4][(i & 4) + c]; });
 }
 
 #endif

@@ -1,7 +1,7 @@
 #include "cpu/theta_sums.h"
 
-#include "kernels/entry_points.h"
 #include "cpu/parallel.h"
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -20,11 +20,12 @@ void add_moments(const AffineGrid& job, int64_t begin, Points<Real>& gradient, M
   Points<Real> place;
   for (int a = 0; a < job.rank; ++a) {
     const Extent<Real> axis(job.out_size[a], job.align_corners);
-    for_each_row_stretch(job.out_size, begin, count, [&](int p, int length, auto x, auto y, auto z) {
-      const V row = splat<V>(axis.normalise(static_cast<Real>(a == 1 ? y : z)));
-      tabulate(place.along[a] + p, length, x,
-               [=](V xs, int) { return a == 0 ? axis.normalise(xs) : row; });
-    });
+    for_each_row_stretch(
+        job.out_size, begin, count, [&](int p, int length, auto x, auto y, auto z) {
+          const V row = splat<V>(axis.normalise(static_cast<Real>(a == 1 ? y : z)));
+          tabulate(place.along[a] + p, length, x,
+                   [=](V xs, int) { return a == 0 ? axis.normalise(xs) : row; });
+        });
     store(place.along[a] + count, V{});
   }
   for (int d = 0; d < job.rank; ++d) {

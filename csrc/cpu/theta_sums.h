@@ -1,4 +1,5 @@
-// Theta's gradient: the gradient of each point's coordinates, summed against its place in the output.
+// Theta's gradient: the gradient of each point's coordinates, summed against its place in the
+// output.
 #pragma once
 
 #include <c10/util/FunctionRef.h>

@@ -23,7 +23,8 @@ struct Steps {
     V total{};
     PHI_UNROLL
     for (int k = 0; k < K; ++k) {
-      if constexpr (Axis > 0) values[k] = sum<V, Axis - 1>(pixel + along[Axis][k], weight, read_row);
+      if constexpr (Axis > 0)
+        values[k] = sum<V, Axis - 1>(pixel + along[Axis][k], weight, read_row);
       total += weight(Axis, k) * values[k];
     }
     return total;
@@ -104,7 +105,9 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
       prefetch(first_target + (p + 4) * channels, kTile * channels);
       const auto pair = [&](auto lane) PHI_LAMBDA {
         constexpr int kI = decltype(lane)::value;
-        const auto spread = [&](const float* all) { return broadcast_in_halves<kI>(load(all + p)); };
+        const auto spread = [&](const float* all) {
+          return broadcast_in_halves<kI>(load(all + p));
+        };
         const Floats result = steps.template sum<Floats>(
             image, [&](int a, int k) PHI_LAMBDA { return spread(windows.weight[a][k]); },
             [&](const T* row, Floats* values) PHI_LAMBDA {
@@ -150,11 +153,14 @@ bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor
     Sum* target = block.target + p * block.target_stride;
     if constexpr (Rank * K <= 6) {
       // Points may be anywhere, and a cache miss takes as long as several of them.
-      const T* later = static_cast<const T*>(block.image) + windows.start[smaller(p + 12, count - 1)];
-      steps.template sum<V>(later, [](int, int) { return V{}; }, [&](const T* row, V* values) PHI_LAMBDA {
-        PHI_UNROLL
-        for (int k = 0; k < K; ++k) prefetch(row, steps.along[0][k]), values[k] = V{};
-      });
+      const T* later =
+          static_cast<const T*>(block.image) + windows.start[smaller(p + 12, count - 1)];
+      steps.template sum<V>(
+          later, [](int, int) { return V{}; },
+          [&](const T* row, V* values) PHI_LAMBDA {
+            PHI_UNROLL
+            for (int k = 0; k < K; ++k) prefetch(row, steps.along[0][k]), values[k] = V{};
+          });
     }
     for_each_vector<kLanes<Sum>>(block.channels, [&](int64_t c) PHI_LAMBDA {
       const V result = steps.template sum<V>(

@@ -45,8 +45,8 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
   windows.wrapped |= uint32_t{any(wraps)} << p / windows.kGroup;
 }
 
-// Linear weights are a tent that falls to zero a pixel away. With the window moved inside the image,
-// that is already zeros padding, and border padding only clamps the position first.
+// Linear weights are a tent that falls to zero a pixel away. With the window moved inside the
+// image, that is already zeros padding, and border padding only clamps the position first.
 template <class Real, class Sum, int Rank, bool Border>
 void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real,
                 Windows<Sum>& windows) {

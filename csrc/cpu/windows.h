@@ -62,6 +62,7 @@ WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes);
 
 // Bilinear sampling of interleaved uint8 RGB or RGBA, straight into the output.
 bool is_photo(const Sampling& job);
-void sample_photo(const Windows<float>& windows, const uint8_t* image, int channels, uint8_t* target);
+void sample_photo(const Windows<float>& windows, const uint8_t* image, int channels,
+                  uint8_t* target);
 
 }  // namespace torch_phi::PHI_TARGET

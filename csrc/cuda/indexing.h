@@ -113,7 +113,8 @@ struct Typed {
 
   static PHI_INLINE void load(const View& view, int64_t n, int64_t channel, int32_t offset,
                               Real (&values)[Width]) {
-    const auto pack = *reinterpret_cast<const Pack<T, Width>*>(element<T>(view, n, channel) + offset);
+    const auto pack =
+        *reinterpret_cast<const Pack<T, Width>*>(element<T>(view, n, channel) + offset);
     PHI_UNROLL
     for (int i = 0; i < Width; ++i) values[i] = widen<Real>(pack.element[i]);
   }

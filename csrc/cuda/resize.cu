@@ -187,10 +187,8 @@ void resize(const Resize& job, Runtime& runtime) {
   const bool double_precision = job.input.dtype == Dtype::Double || needs_64_bits(job);
   visit_access<true>(job.input, job.output, double_precision, [&](auto access) {
     using Body = Gather<decltype(access)>;
-    const Body body{{job, Body::kWidth},
-                    make_tables<typename Body::Real>(job, runtime),
-                    job.input,
-                    job.output};
+    const Body body{
+        {job, Body::kWidth}, make_tables<typename Body::Real>(job, runtime), job.input, job.output};
     launch(body.pixels.threads.count, body, runtime);
   });
 }

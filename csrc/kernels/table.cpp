@@ -6,7 +6,9 @@
 namespace torch_phi::PHI_TARGET {
 
 extern const Kernels kKernels = {
-    PHI_NAME_OF(PHI_TARGET), sample, sample_nearest, scatter, coords_gradient, affine_grid, theta_gradient, resize, resize_nearest, conv_transpose, conv_beats_library,
+    PHI_NAME_OF(PHI_TARGET), sample,         sample_nearest,     scatter,
+    coords_gradient,         affine_grid,    theta_gradient,     resize,
+    resize_nearest,          conv_transpose, conv_beats_library,
 };
 
 }  // namespace torch_phi::PHI_TARGET

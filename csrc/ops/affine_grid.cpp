@@ -76,8 +76,9 @@ Tensor affine_grid(const Tensor& theta, SymIntArrayRef size, std::optional<bool>
   }
   const bool broadcast = TORCH_GUARD_OR_FALSE(theta.sym_size(0).sym_eq(1));
   if (!broadcast) {
-    TORCH_SYM_CHECK(theta.sym_size(0).sym_eq(size[0]), kOp, ": theta's batch size must be size[0], ",
-                    size[0], ", or 1, but got ", theta.sym_size(0));
+    TORCH_SYM_CHECK(theta.sym_size(0).sym_eq(size[0]), kOp,
+                    ": theta's batch size must be size[0], ", size[0], ", or 1, but got ",
+                    theta.sym_size(0));
   }
   const bool expand = broadcast && !TORCH_GUARD_OR_FALSE(size[0].sym_eq(1));
   return make_grid(expand ? theta.expand_symint({size[0], -1, -1}) : theta, size.slice(2),

@@ -91,6 +91,12 @@ inline void check_same_device(const char* op, const char* name, const at::Tensor
               input.device(), ", but is on ", tensor.device());
 }
 
+// AOTInductor cannot pass an empty list to an operator, so inner operators take None instead.
+template <class T>
+std::optional<c10::ArrayRef<T>> unless_empty(c10::ArrayRef<T> list) {
+  return list.empty() ? std::nullopt : std::optional(list);
+}
+
 // A handle that calls the operator `name`, whose kernel is `Kernel`, through the dispatcher.
 template <auto Kernel>
 const auto& dispatched(const char* name) {

@@ -19,8 +19,9 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
                    const ConvOptions& options) {
   const auto x = input.sym_sizes(), w = weight.sym_sizes();
   TORCH_CHECK(x.size() == 4, kOp, ": input must have shape [N, C, H, W] or [C, H, W], but got ", x);
-  TORCH_CHECK(w.size() == 4 && w[0] > 0 && w[1] > 0 && w[2] > 0 && w[3] > 0, kOp,
-              ": weight must have shape [C, out_channels / groups, kH, kW], none of them 0, but got ", w);
+  TORCH_CHECK(
+      w.size() == 4 && w[0] > 0 && w[1] > 0 && w[2] > 0 && w[3] > 0, kOp,
+      ": weight must have shape [C, out_channels / groups, kH, kW], none of them 0, but got ", w);
   TORCH_SYM_CHECK(x[1].sym_eq(w[0]), kOp, ": weight of shape ", w, " needs an input with ", w[0],
                   " channels, but got shape ", x);
   TORCH_CHECK(w[0] % options.groups == 0, kOp, ": groups must divide the ", w[0],
@@ -38,9 +39,10 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
     TORCH_CHECK(reach < 0x1p61, kOp, ": stride and dilation give a result too large to exist");
     shape.push_back((x[2 + a] - 1) * options.stride[a] + (w[2 + a] - 1) * options.dilation[a] + 1 -
                     options.before[a] - options.after[a]);
-    TORCH_SYM_CHECK(x[2 + a].sym_gt(0).sym_and(shape.back().sym_gt(0)), kOp,
-                    ": input and output must be at least 1 long, but with this padding an input of ",
-                    "shape ", x, " gives a length of ", shape.back());
+    TORCH_SYM_CHECK(
+        x[2 + a].sym_gt(0).sym_and(shape.back().sym_gt(0)), kOp,
+        ": input and output must be at least 1 long, but with this padding an input of ", "shape ",
+        x, " gives a length of ", shape.back());
   }
   return shape;
 }
@@ -60,9 +62,11 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   if (!has_data(out)) return out;
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   Device device(input);
-  ConvTranspose job{view_of(input), view_of(weight), view_of(out), options.groups, {}, options.activation, nullptr, nullptr};
+  ConvTranspose job{view_of(input),     view_of(weight), view_of(out), options.groups, {},
+                    options.activation, nullptr,         nullptr};
   for (int a = 0; a < 2; ++a) {
-    job.axis[1 - a] = {weight.size(2 + a), options.stride[a], options.dilation[a], options.before[a]};
+    job.axis[1 - a] = {weight.size(2 + a), options.stride[a], options.dilation[a],
+                       options.before[a]};
   }
 
   if (options.backend == Backend::Auto && !device.kernels().conv_beats_library(job)) {
@@ -160,8 +164,9 @@ Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const B
                               const ConvOptions& options) {
   result_shape(input, weight, bias, options);
   const AtenGeometry aten(options);
-  Tensor out = at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
-                                    aten.padding, aten.output_padding, options.groups, options.dilation);
+  Tensor out =
+      at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
+                           aten.padding, aten.output_padding, options.groups, options.dilation);
   if (!aten.margins.empty()) {
     out = add_margins(out, aten.margins);
     if (bias) out.add_(bias->view({-1, 1, 1}));
@@ -171,7 +176,8 @@ Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const B
 
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
                       const ConvOptions& options) {
-  return dispatched<conv_kernel>("phi::_conv_transpose").call(input, weight, bias, options.encode());
+  return dispatched<conv_kernel>("phi::_conv_transpose")
+      .call(input, weight, bias, options.encode());
 }
 
 std::tuple<Tensor, Tensor> conv_transpose_measured(const Tensor& input, const Tensor& weight,
@@ -183,10 +189,12 @@ std::tuple<Tensor, Tensor> conv_transpose_measured(const Tensor& input, const Te
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_kernel<conv_kernel>(
-      library, "_conv_transpose(Tensor input, Tensor weight, Tensor? bias, int[] options) -> Tensor");
-  define_kernel<measured_kernel>(library,
-                                 "_conv_transpose_measured(Tensor input, Tensor weight, Tensor? bias, "
-                                 "int[] options, ScalarType dtype) -> (Tensor, Tensor)");
+      library,
+      "_conv_transpose(Tensor input, Tensor weight, Tensor? bias, int[] options) -> Tensor");
+  define_kernel<measured_kernel>(
+      library,
+      "_conv_transpose_measured(Tensor input, Tensor weight, Tensor? bias, "
+      "int[] options, ScalarType dtype) -> (Tensor, Tensor)");
 }
 
 }  // namespace torch_phi

@@ -44,7 +44,8 @@ at::Tensor conv_transpose(const at::Tensor& input, const at::Tensor& weight,
 
 // The same through ATen's convolution, which also takes integer and complex tensors.
 at::Tensor conv_transpose_by_aten(const at::Tensor& input, const at::Tensor& weight,
-                                  const std::optional<at::Tensor>& bias, const ConvOptions& options);
+                                  const std::optional<at::Tensor>& bias,
+                                  const ConvOptions& options);
 
 // Returns the result and its largest magnitude. `weight` and `bias` are float32, and the result
 // has the type `dtype`.

@@ -32,10 +32,12 @@ ConvOptions parse_options(IntArrayRef stride, IntArrayRef padding, IntArrayRef o
   options.groups = groups;
   if (activation) options.activation = parse_choice(kOp, "activation", *activation, kActivations);
   const size_t sides = padding.size();
-  TORCH_CHECK((sides == 1 || sides == 2 || sides == 4) && *std::min_element(padding.begin(), padding.end()) >= 0,
+  TORCH_CHECK((sides == 1 || sides == 2 || sides == 4) &&
+                  *std::min_element(padding.begin(), padding.end()) >= 0,
               kOp, ": padding must be one number, (H, W) or (top, bottom, left, right), none of ",
               "them negative, but got ", padding);
-  options.before = sides == 4 ? ConvOptions::Pair{padding[0], padding[2]} : pair_of("padding", padding);
+  options.before =
+      sides == 4 ? ConvOptions::Pair{padding[0], padding[2]} : pair_of("padding", padding);
   options.after = sides == 4 ? ConvOptions::Pair{padding[1], padding[3]} : options.before;
   options = ConvOptions::decode(options.encode());  // checks the ranges
   const auto extra = pair_of("output_padding", output_padding);
@@ -77,7 +79,8 @@ Tensor conv2d_transpose(const Tensor& input, const Tensor& weight, const Bias& b
                         IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
                         int64_t groups, IntArrayRef dilation,
                         std::optional<std::string_view> activation, std::string_view backend) {
-  ConvOptions options = parse_options(stride, padding, output_padding, groups, dilation, activation);
+  ConvOptions options =
+      parse_options(stride, padding, output_padding, groups, dilation, activation);
   options.backend = parse_backend(kOp, backend, Backend::Native);
   const Tensor x = autocast(batched(input));
   options.channels_last = gives_channels_last(x, weight, AsStock);
@@ -114,7 +117,8 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
     const Tensor& input, const Tensor& filter, const Tensor& filter_max, const Bias& bias,
     IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
     IntArrayRef dilation, std::optional<std::string_view> activation, const Bias& x_max) {
-  ConvOptions options = parse_options(stride, padding, output_padding, groups, dilation, activation);
+  ConvOptions options =
+      parse_options(stride, padding, output_padding, groups, dilation, activation);
   TORCH_CHECK(filter.scalar_type() == at::kShort,
               "conv_transpose2d_int16: filter must be int16, as quantize_filter gives it, but got ",
               filter.scalar_type());
@@ -128,8 +132,8 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
   }
   const Tensor step = range_from("filter_max", filter_max, input) / kLargestLevel;
   const auto [out, out_max] =
-      conv_transpose_measured(x, filter.to(at::kFloat).mul_(step), bias ? bias->to(at::kFloat) : Bias(),
-                              options, input.scalar_type());
+      conv_transpose_measured(x, filter.to(at::kFloat).mul_(step),
+                              bias ? bias->to(at::kFloat) : Bias(), options, input.scalar_type());
   return {batched_as(input, out), out_max};
 }
 
@@ -139,7 +143,8 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
   const std::string shared =
       "Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] output_padding=0, "
       "int groups=1, int[2] dilation=1, str? activation=None, ";
-  const std::string signature = "(Tensor input, Tensor weight, " + shared + "str backend='auto') -> Tensor";
+  const std::string signature =
+      "(Tensor input, Tensor weight, " + shared + "str backend='auto') -> Tensor";
   define_composite<conv2d_transpose<false>>(library, "conv2d_transpose" + signature);
   define_composite<conv2d_transpose<true>>(library, "_conv2d_transpose_as_stock" + signature);
   define_composite<conv2d_transpose_int16>(

@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t kMostChannels = 1024, kMostBatch = 65535;
 
 void check(cudnnStatus_t status) {
-  TORCH_CHECK(status == CUDNN_STATUS_SUCCESS, "torch_phi: cuDNN error: ",
-              cudnnGetErrorString(status));
+  TORCH_CHECK(status == CUDNN_STATUS_SUCCESS,
+              "torch_phi: cuDNN error: ", cudnnGetErrorString(status));
 }
 
 template <class... Reason>
@@ -34,8 +34,8 @@ cudnnDataType_t type_of(const at::Tensor& tensor) {
 }
 
 void require_planar_grid(const at::Tensor& grid) {
-  require(grid.dim() == 4 && grid.size(3) == 2, "it takes 2-D grids of shape [N, H, W, 2], but got ",
-          grid.sizes());
+  require(grid.dim() == 4 && grid.size(3) == 2,
+          "it takes 2-D grids of shape [N, H, W, 2], but got ", grid.sizes());
   require(grid.is_cuda(), "it needs CUDA tensors, but got one on ", grid.device());
 }
 
@@ -133,8 +133,8 @@ void require_sampler(const at::Tensor& input, const at::Tensor& grid, const Samp
   require_planar_grid(grid);
   require(grid.scalar_type() == input.scalar_type(), "grid must have input's type, ",
           input.scalar_type(), ", but got ", grid.scalar_type());
-  require(input.size(1) <= kMostChannels, "it takes at most ", kMostChannels,
-          " channels, but got ", input.size(1));
+  require(input.size(1) <= kMostChannels, "it takes at most ", kMostChannels, " channels, but got ",
+          input.size(1));
   require(rule.align_corners || (input.size(2) > 1 && input.size(3) > 1),
           "with align_corners=False it needs H and W of at least 2, but got ",
           input.sizes().slice(2));
@@ -165,14 +165,15 @@ void affine_grid(const at::Tensor& theta, bool align_corners, const at::Tensor& 
   const at::Tensor matrices = rescaled_theta(theta, grid, align_corners);
   in_parts({grid}, [&](auto part) {
     check(cudnnSpatialTfGridGeneratorForward(at::native::getCudnnHandle(),
-                                             Transformer(part(grid), 1),
-                                             part(matrices).data_ptr(), part(grid).data_ptr()));
+                                             Transformer(part(grid), 1), part(matrices).data_ptr(),
+                                             part(grid).data_ptr()));
   });
 }
 
 void theta_gradient(const at::Tensor& grad, bool align_corners, const at::Tensor& theta) {
   require_generator(grad);
-  at::globalContext().alertNotDeterministic("torch_phi's affine_grid backward with backend='cudnn'");
+  at::globalContext().alertNotDeterministic(
+      "torch_phi's affine_grid backward with backend='cudnn'");
   const at::Tensor given = grad.contiguous();
   theta.zero_();
   in_parts({given}, [&](auto part) {
@@ -192,10 +193,10 @@ void sample(const at::Tensor& input, const at::Tensor& grid, const SamplingRule&
   const at::Tensor points = tamed_grid(with_batch(grid, batch), input, rule.align_corners);
   const at::Tensor y = out.is_contiguous() ? out : at::empty(out.sizes(), out.options());
   in_parts({x, points, y}, [&](auto part) {
-    check(cudnnSpatialTfSamplerForward(
-        at::native::getCudnnHandle(), Transformer(part(points), x.size(1)), factor(x, 1),
-        Images(part(x)), part(x).data_ptr(), part(points).data_ptr(), factor(x, 0), Images(part(y)),
-        part(y).data_ptr()));
+    check(cudnnSpatialTfSamplerForward(at::native::getCudnnHandle(),
+                                       Transformer(part(points), x.size(1)), factor(x, 1),
+                                       Images(part(x)), part(x).data_ptr(), part(points).data_ptr(),
+                                       factor(x, 0), Images(part(y)), part(y).data_ptr()));
   });
   if (!y.is_same(out)) out.copy_(y);
 }
@@ -203,7 +204,8 @@ void sample(const at::Tensor& input, const at::Tensor& grid, const SamplingRule&
 SamplerGradients sample_backward(const at::Tensor& grad, const at::Tensor& input,
                                  const at::Tensor& grid, const SamplingRule& rule) {
   require_sampler(input, grid, rule);
-  at::globalContext().alertNotDeterministic("torch_phi's grid_sample backward with backend='cudnn'");
+  at::globalContext().alertNotDeterministic(
+      "torch_phi's grid_sample backward with backend='cudnn'");
   // Sums of gradients are kept in at least float32, and cuDNN keeps them in the tensors' type.
   const at::ScalarType type = c10::promoteTypes(input.scalar_type(), at::kFloat);
   const int64_t batch = grad.size(0);
@@ -231,7 +233,8 @@ namespace torch_phi::cudnn {
 namespace {
 
 [[noreturn]] void refuse() {
-  TORCH_CHECK(false, "torch_phi: backend='cudnn' cannot run this call: it needs CUDA tensors and a ",
+  TORCH_CHECK(false,
+              "torch_phi: backend='cudnn' cannot run this call: it needs CUDA tensors and a ",
               "build with CUDA, but this one was ", status());
 }
 

@@ -29,16 +29,18 @@ constexpr Named<Mode> kModes[] = {
 
 Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_corners) {
   const Named<Mode>* found = find_choice(name, kModes);
-  TORCH_CHECK_NOT_IMPLEMENTED(found, kOp, ": mode must be ", list_names(kModes), ", but got '", name,
-                              "'");
+  TORCH_CHECK_NOT_IMPLEMENTED(found, kOp, ": mode must be ", list_names(kModes), ", but got '",
+                              name, "'");
   Mode mode = found->value;
-  const bool interpolates = mode.filter != ResizeFilter::Nearest && mode.filter != ResizeFilter::Area;
+  const bool interpolates =
+      mode.filter != ResizeFilter::Nearest && mode.filter != ResizeFilter::Area;
   TORCH_CHECK_VALUE(interpolates || !align_corners, kOp, ": align_corners must be None with mode '",
                     name, "'; it applies to the linear modes and 'bicubic'");
   TORCH_CHECK_NOT_IMPLEMENTED(rank >= 1 && rank <= 3, kOp,
                               ": input must have 3, 4 or 5 axes, but has ", rank + 2);
   TORCH_CHECK_NOT_IMPLEMENTED(mode.rank == 0 || mode.rank == rank, kOp, ": mode '", name,
-                              "' needs an input with ", mode.rank + 2, " axes, but it has ", rank + 2);
+                              "' needs an input with ", mode.rank + 2, " axes, but it has ",
+                              rank + 2);
   if (align_corners.value_or(false)) {
     TORCH_CHECK_VALUE(mode.filter != ResizeFilter::Lanczos, kOp,
                       ": mode 'lanczos' needs align_corners=False");

@@ -65,8 +65,10 @@ bool require_half_pixel(const Resize& job) {
 
 memory wrap(const at::Tensor& dense, bool channels_last, const dnnl::engine& engine) {
   using Tag = memory::format_tag;
-  constexpr Tag kTags[2][3] = {{Tag::ncw, Tag::nchw, Tag::ncdhw}, {Tag::nwc, Tag::nhwc, Tag::ndhwc}};
-  const memory::desc layout(dense.sizes().vec(), type_of(dense), kTags[channels_last][dense.dim() - 3]);
+  constexpr Tag kTags[2][3] = {{Tag::ncw, Tag::nchw, Tag::ncdhw},
+                               {Tag::nwc, Tag::nhwc, Tag::ndhwc}};
+  const memory::desc layout(dense.sizes().vec(), type_of(dense),
+                            kTags[channels_last][dense.dim() - 3]);
   return {layout, engine, const_cast<void*>(dense.const_data_ptr())};
 }
 

@@ -48,7 +48,8 @@ bool is_channels_last(const at::Tensor& tensor) {
   return TORCH_GUARD_OR_FALSE(strides[1].sym_lt(strides[dim >= 2 ? dim : tensor.dim() - 1]));
 }
 
-at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape, bool channels_last) {
+at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
+                    bool channels_last) {
   check_can_exist(shape);
   const int64_t rank = shape.size();
   Shape strides(rank);
@@ -63,8 +64,9 @@ at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
     if (dim != 1 || !channels_last) place(dim);
   }
   if (!options.device().is_cpu()) return at::empty_strided_symint(shape, strides, options);
-  at::Tensor result = at::detail::empty_strided_cpu(
-      C10_AS_INTARRAYREF_SLOW(shape), C10_AS_INTARRAYREF_SLOW(strides), options.dtype().toScalarType());
+  at::Tensor result = at::detail::empty_strided_cpu(C10_AS_INTARRAYREF_SLOW(shape),
+                                                    C10_AS_INTARRAYREF_SLOW(strides),
+                                                    options.dtype().toScalarType());
   prefer_huge_pages(result);
   return result;
 }

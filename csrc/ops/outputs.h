@@ -18,7 +18,8 @@ inline Shape shape_of(const c10::SymInt& batch, const c10::SymInt& channels,
 bool is_channels_last(const at::Tensor& tensor);
 
 // A dense, uninitialised tensor.
-at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape, bool channels_last);
+at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
+                    bool channels_last);
 
 inline at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shape,
                                 bool channels_last = false) {

@@ -79,7 +79,8 @@ Target resolve_size(const char* op, const SizeArguments& given, c10::SymIntArray
     TORCH_CHECK(given.scale_tensor->numel() <= 3, op, ": scale_tensor must have 1 or ", rank,
                 " entries, but has ", given.scale_tensor->numel());
     std::vector<double> scales;
-    for (const at::Scalar& value : values_of(*given.scale_tensor)) scales.push_back(value.toDouble());
+    for (const at::Scalar& value : values_of(*given.scale_tensor))
+      scales.push_back(value.toDouble());
     return from_scales(op, "scale_tensor", scales, own_size);
   } else if (!given.scale.empty()) {
     return from_scales(op, "scale", given.scale.vec(), own_size);
@@ -118,10 +119,10 @@ Tensor interp(const Tensor& x, const std::optional<Tensor>& out_size,
   const Alignment alignment = align_corners     ? Alignment::Corners
                               : align_mode == 1 ? Alignment::Origin
                                                 : Alignment::ExactCentres;
-  const Tensor out = resize(input, target.size, target.scales,
-                            {Filter, alignment, false, Unchanged::CopyIfAll,
-                             channels_at_end || is_channels_last(input),
-                             parse_backend(op, backend, Backend::Onednn)});
+  const Tensor out = resize(
+      input, target.size, target.scales,
+      {Filter, alignment, false, Unchanged::CopyIfAll, channels_at_end || is_channels_last(input),
+       parse_backend(op, backend, Backend::Onednn)});
   return channels_at_end ? out.movedim(1, -1) : out;
 }
 
@@ -130,7 +131,8 @@ Tensor interp(const Tensor& x, const std::optional<Tensor>& out_size,
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   const std::string signature =
       "(Tensor x, Tensor? out_size=None, Tensor[]? size_tensor=None, Tensor? scale_tensor=None, "
-      "str data_layout='NCHW', SymInt out_d=-1, SymInt out_h=-1, SymInt out_w=-1, float[] scale=[], "
+      "str data_layout='NCHW', SymInt out_d=-1, SymInt out_h=-1, SymInt out_w=-1, float[] "
+      "scale=[], "
       "bool align_corners=False, int align_mode=0, str backend='auto') -> Tensor";
   define_composite<interp<ResizeFilter::Linear>>(library, "bilinear_interp" + signature);
   define_composite<interp<ResizeFilter::Nearest>>(library, "nearest_interp" + signature);

@@ -20,8 +20,8 @@ constexpr char kOp[] = "interpolate";
 
 ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
                          const ResizeOptions& options) {
-  ResizeAxis axis{in, out, static_cast<double>(in) / out, options.filter, options.alignment,
-                  options.antialias};
+  ResizeAxis axis{
+      in, out, static_cast<double>(in) / out, options.filter, options.alignment, options.antialias};
   if (options.alignment == Alignment::Corners) {
     axis.ratio = out > 1 ? static_cast<double>(in - 1) / (out - 1) : 0;
   } else if (scale && options.filter != ResizeFilter::Area &&
@@ -47,14 +47,16 @@ Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double
     const bool copied = (options.unchanged == Unchanged::CopyEach && in == out) ||
                         (options.unchanged == Unchanged::CopyIfAll && from == to);
     const bool scaled = dim >= 0 && !scales.empty() && !copied;
-    job.axis[a] = describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
+    job.axis[a] =
+        describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
   }
   return job;
 }
 
 bool has_dense_rows(const Tensor& tensor, bool channels_last) {
   const int64_t pixel = channels_last ? tensor.size(1) : 1;
-  return (pixel == 1 || tensor.stride(1) == 1) && (tensor.size(-1) == 1 || tensor.stride(-1) == pixel);
+  return (pixel == 1 || tensor.stride(1) == 1) &&
+         (tensor.size(-1) == 1 || tensor.stride(-1) == pixel);
 }
 
 // Kernels keep the layout, so a change of layout is made on the smaller side.
@@ -79,8 +81,9 @@ void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& optio
   if (!target.is_same(out)) out.copy_(target);
 }
 
-Tensor resize_kernel(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,
-                     c10::IntArrayRef encoded) {
+Tensor resize_kernel(const Tensor& input, SymIntArrayRef size,
+                     std::optional<c10::ArrayRef<double>> given_scales, c10::IntArrayRef encoded) {
+  const auto scales = given_scales.value_or(c10::ArrayRef<double>());
   const auto options = ResizeOptions::decode(encoded);
   const int64_t rank = input.dim() - 2;
   TORCH_CHECK(rank >= 1 && rank <= kMaxRank && static_cast<int64_t>(size.size()) == rank &&
@@ -93,7 +96,8 @@ Tensor resize_kernel(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<dou
   // As in torch, the area mode alone may have an empty result.
   const int shortest = options.filter == ResizeFilter::Area ? 0 : 1;
   for (int64_t a = 0; a < rank; ++a) {
-    TORCH_SYM_CHECK(own_size[a].sym_ge(options.transposed ? shortest : 1)
+    TORCH_SYM_CHECK(own_size[a]
+                        .sym_ge(options.transposed ? shortest : 1)
                         .sym_and(size[a].sym_ge(options.transposed ? 1 : shortest)),
                     kOp, ": input and output sizes must be at least 1 on every axis, but got ",
                     own_size, " and size ", size);
@@ -121,7 +125,8 @@ ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
                     ": mode 'lanczos' needs antialias=True");
   TORCH_CHECK_VALUE(
       !options.antialias || (filter != ResizeFilter::Nearest && filter != ResizeFilter::Area), kOp,
-      ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area mode");
+      ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area "
+      "mode");
   return options;
 }
 
@@ -130,7 +135,15 @@ c10::SymInt scale_length(const c10::SymInt& length, double scale) {
   TORCH_CHECK(scale > 0 && scale * length.maybe_as_int().value_or(1) < kLimit, kOp,
               ": scale_factor must be positive, and give a length that can exist, but got ", scale);
   if (const auto known = length.maybe_as_int()) return static_cast<int64_t>(*known * scale);
-  if (scale == std::floor(scale)) return length * static_cast<int64_t>(scale);
+  // Exported programs can store integer arithmetic, but not floor(). A fraction gives the same
+  // lengths unless the scale lies far enough below it for a product to round down, as 90 * 0.7
+  // does.
+  for (int64_t denominator = 1; denominator <= 1024; ++denominator) {
+    const double numerator = std::round(scale * denominator);
+    const double excess = std::fma(scale, denominator, -numerator) / numerator;
+    if (excess < -0x1p-54 || excess > 0x1p-52) continue;
+    return length * static_cast<int64_t>(numerator) / denominator;
+  }
   return c10::SymInt((c10::SymFloat(length) * scale).toSymNodeImpl()->floor());
 }
 
@@ -140,12 +153,13 @@ Tensor resize(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> sc
     return at::complex(resize(at::real(input), size, scales, options),
                        resize(at::imag(input), size, scales, options));
   }
-  return dispatched<resize_kernel>("phi::_resize").call(input, size, scales, options.encode());
+  return dispatched<resize_kernel>("phi::_resize")
+      .call(input, size, unless_empty(scales), options.encode());
 }
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_kernel<resize_kernel>(
-      library, "_resize(Tensor input, SymInt[] size, float[] scales, int[] options) -> Tensor");
+      library, "_resize(Tensor input, SymInt[] size, float[]? scales, int[] options) -> Tensor");
 }
 
 }  // namespace torch_phi

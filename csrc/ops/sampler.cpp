@@ -52,8 +52,8 @@ Shape samples_shape(const SamplerOptions& options, SymIntArrayRef image, const T
   TORCH_CHECK(rank >= 1 && rank <= kMaxRank, op,
               ": input must have shape [N, C, *size] with 1 to 3 spatial axes, but got ", image);
   for (const c10::SymInt& length : image.slice(2)) {
-    TORCH_SYM_CHECK(length.sym_gt(0), op, ": input's spatial axes must not be empty, but got shape ",
-                    image);
+    TORCH_SYM_CHECK(length.sym_gt(0), op,
+                    ": input's spatial axes must not be empty, but got shape ", image);
   }
   check_floating(op, name, coords);
   const SymIntArrayRef points = points_shape(options, rank, coords, size);
@@ -86,7 +86,8 @@ uint64_t fill_bits(double fill, const Tensor& image) {
   if (at::isIntegralType(type, false)) {
     const bool is_signed = at::isSignedType(type);
     const double limit = std::ldexp(1, 8 * image.element_size() - is_signed);
-    const double whole = std::clamp(std::rint(fill), is_signed ? -limit : 0, std::nextafter(limit, 0));
+    const double whole =
+        std::clamp(std::rint(fill), is_signed ? -limit : 0, std::nextafter(limit, 0));
     return is_signed ? static_cast<int64_t>(whole) : static_cast<uint64_t>(whole);
   }
   const Tensor value = at::scalar_tensor(fill, at::kDouble).to(type);
@@ -128,7 +129,7 @@ bool uses_cudnn(const SamplerOptions& options) {
   return options.backend == Backend::Cudnn && !options.is_differentiated();
 }
 
-Tensor sample_kernel(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
+Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymIntArrayRef size,
                      c10::IntArrayRef encoded, double fill) {
   const auto options = SamplerOptions::decode(encoded);
   const char* op = options.op_name();
@@ -137,7 +138,8 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, SymIntArrayRef s
   TORCH_CHECK_VALUE(!std::isnan(fill) || input.is_floating_point(), op,
                     ": fill must be a number for an input of type ", input.scalar_type(),
                     ", but got nan");
-  const Shape shape = samples_shape(options, input.sym_sizes(), coords, size);
+  const Shape shape =
+      samples_shape(options, input.sym_sizes(), coords, size.value_or(SymIntArrayRef()));
   check_same_device(op, coords_name(options.rule.source), coords, input);
   Tensor out = allocate_like(input, shape, options.channels_last);
   if (!has_data(out)) return out;
@@ -213,7 +215,7 @@ SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
 Tensor sample(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
               const SamplerOptions& options, double fill) {
   return dispatched<sample_kernel>("phi::_sample")
-      .call(input, coords, size, options.encode(), fill);
+      .call(input, coords, unless_empty(size), options.encode(), fill);
 }
 
 Tensor scatter(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
@@ -232,10 +234,10 @@ Tensor coords_gradient(const Tensor& grad, const Tensor& input, const Tensor& co
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_kernel<sample_kernel>(
       library,
-      "_sample(Tensor input, Tensor coords, SymInt[] size, int[] options, float fill) -> Tensor");
-  define_kernel<scatter_kernel>(
-      library,
-      "_scatter(Tensor grad, Tensor coords, SymInt[] size, int[] options, bool single_image) -> Tensor");
+      "_sample(Tensor input, Tensor coords, SymInt[]? size, int[] options, float fill) -> Tensor");
+  define_kernel<scatter_kernel>(library,
+                                "_scatter(Tensor grad, Tensor coords, SymInt[] size, int[] "
+                                "options, bool single_image) -> Tensor");
   define_kernel<coords_gradient_kernel>(library,
                                         "_coords_gradient(Tensor grad, Tensor input, Tensor "
                                         "coords, int[] options, float fill) -> Tensor");

@@ -15,8 +15,9 @@ using at::Tensor;
 Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
   const int64_t rank = std::max<int64_t>(input.dim(), 1);
   const auto wrap = [&](const char* name, int64_t dim) {
-    TORCH_CHECK_INDEX(dim >= -rank && dim < rank, "flatten: ", name, " must be from ", -rank, " to ",
-                      rank - 1, " for an input of shape ", input.sym_sizes(), ", but got ", dim);
+    TORCH_CHECK_INDEX(dim >= -rank && dim < rank, "flatten: ", name, " must be from ", -rank,
+                      " to ", rank - 1, " for an input of shape ", input.sym_sizes(), ", but got ",
+                      dim);
     return dim < 0 ? dim + rank : dim;
   };
   const int64_t first = wrap("start_dim", start_dim), last = wrap("end_dim", end_dim);
@@ -74,8 +75,10 @@ std::tuple<Tensor, Tensor> reshape_with_xshape(const Tensor& input, c10::SymIntA
 }
 
 Tensor cast(const Tensor& input, at::ScalarType dtype) {
-  const bool drops_imaginary = input.is_complex() && !at::isComplexType(dtype) && dtype != at::kBool;
-  return (drops_imaginary ? at::real(input) : input).to(dtype, /*non_blocking=*/false, /*copy=*/true);
+  const bool drops_imaginary =
+      input.is_complex() && !at::isComplexType(dtype) && dtype != at::kBool;
+  return (drops_imaginary ? at::real(input) : input)
+      .to(dtype, /*non_blocking=*/false, /*copy=*/true);
 }
 
 }  // namespace

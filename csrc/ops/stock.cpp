@@ -23,8 +23,9 @@ bool resizes_channels_last(const at::Tensor& input, ResizeFilter filter) {
 
 at::Tensor autocast_for_resize(const at::Tensor& input, ResizeFilter filter) {
   if (!is_autocast(input)) return input;
-  const bool widened = input.is_cuda() ? filter != ResizeFilter::Area && filter != ResizeFilter::Lanczos
-                                       : filter == ResizeFilter::Area && input.dim() == 5;
+  const bool widened = input.is_cuda()
+                           ? filter != ResizeFilter::Area && filter != ResizeFilter::Lanczos
+                           : filter == ResizeFilter::Area && input.dim() == 5;
   return widened ? input.to(at::kFloat) : input;
 }
 

@@ -20,7 +20,8 @@ SamplerOptions parse_options(Source source, const Tensor& input, std::string_vie
                                           {"reflection", Padding::Reflection},
                                           {"circular", Padding::Circular},
                                           {"constant", Padding::Constant}};
-  SamplerOptions options{{source, 0, {}, align_corners, {}}, is_channels_last(input), Backend::Auto};
+  SamplerOptions options{
+      {source, 0, {}, align_corners, {}}, is_channels_last(input), Backend::Auto};
   const char* op = options.op_name();
   options.rule.taps = parse_choice(op, "mode", mode, kModes);
   options.rule.padding = parse_choice(op, "padding_mode", padding_mode, kPaddings);
@@ -50,8 +51,8 @@ Tensor grid_sampler(const Tensor& input, const Tensor& grid, std::string_view mo
 Tensor affine_warp(const Tensor& input, const Tensor& theta, at::OptionalSymIntArrayRef size,
                    std::string_view mode, std::string_view padding_mode,
                    std::optional<bool> align_corners, double fill) {
-  const auto options = parse_options(Source::Affine, input, mode, padding_mode,
-                                     align_corners.value_or(false), fill);
+  const auto options =
+      parse_options(Source::Affine, input, mode, padding_mode, align_corners.value_or(false), fill);
   TORCH_CHECK_VALUE(is_floating(theta.scalar_type()), "affine_warp: theta must be ", kFloatingTypes,
                     ", but got ", theta.scalar_type());
   for (const c10::SymInt& length : size.value_or(c10::SymIntArrayRef{})) {

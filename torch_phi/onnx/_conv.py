@@ -20,7 +20,11 @@ def conv_transpose(input: Value, weight: Value, bias: Value, options: Sequence[i
         output_padding=[max(-rule.bottom, 0), max(-rule.right, 0)],
         group=rule.groups,
     )
-    activations = {Activation.RELU: op.Relu, Activation.TANH: op.Tanh, Activation.SIGMOID: op.Sigmoid}
+    activations = {
+        Activation.RELU: op.Relu,
+        Activation.TANH: op.Tanh,
+        Activation.SIGMOID: op.Sigmoid,
+    }
     return activations[Activation(rule.activation)](out) if rule.activation else out
 
 

@@ -37,11 +37,15 @@ def _nearest_pixels(old: Value, new: Value, scale: float | None, alignment: int)
     return op.Min(pixels, op.Sub(old, one))
 
 
-def _area_pass(image: Value, axis: int, dims: int, old: Value, new: Value, dtype: ir.DataType) -> Value:
+def _area_pass(
+    image: Value, axis: int, dims: int, old: Value, new: Value, dtype: ir.DataType
+) -> Value:
     """Input i lies under output j if the two intervals overlap."""
     starts, out_starts = op.Mul(indices(old), new), op.Mul(indices(new), old)
     starts = op.Unsqueeze(starts, integers(1))
-    overlap = op.And(op.Less(starts, op.Add(out_starts, old)), op.Less(out_starts, op.Add(starts, new)))
+    overlap = op.And(
+        op.Less(starts, op.Add(out_starts, old)), op.Less(out_starts, op.Add(starts, new))
+    )
     weights = op.Cast(overlap, to=dtype)
     weights = op.Div(weights, op.ReduceSum(weights, integers(0)))
     swap = [{axis: dims - 1, dims - 1: axis}.get(dim, dim) for dim in range(dims)]
@@ -77,7 +81,9 @@ def _scales_in_use(
 ) -> list[float]:
     if rule.alignment in (Alignment.CORNERS, Alignment.EXACT_CENTRES) or not scales:
         return []
-    kept = [isinstance(new, int) and old == new for old, new in zip(input.shape[2:], size, strict=True)]
+    kept = [
+        isinstance(new, int) and old == new for old, new in zip(input.shape[2:], size, strict=True)
+    ]
     copies = rule.unchanged == Unchanged.COPY_EACH or (
         rule.unchanged == Unchanged.COPY_IF_ALL and all(kept)
     )
@@ -101,13 +107,19 @@ def _blend(input: Value, size: Sequence[int], scales: list[float], rule: ResizeO
     scales = scales and [1.0, 1.0, *scales]
     is_signal = len(size) == 1  # runtimes want an image
     if is_signal:
-        image, lengths, scales = op.Unsqueeze(image, integers(3)), [*lengths, 1], scales and [*scales, 1.0]
+        image, lengths, scales = (
+            op.Unsqueeze(image, integers(3)),
+            [*lengths, 1],
+            scales and [*scales, 1.0],
+        )
     axes = list(reversed(range(2, 2 + len(size))))
     rounds = input.dtype == ir.DataType.UINT8
     for group in [[axis] for axis in axes] if rounds or rule.filter == Filter.AREA else [axes]:
         if rule.filter == Filter.AREA:
             old = op.Shape(image, start=group[0], end=group[0] + 1)
-            image = _area_pass(image, group[0], len(lengths), old, integers(lengths[group[0]]), dtype)
+            image = _area_pass(
+                image, group[0], len(lengths), old, integers(lengths[group[0]]), dtype
+            )
         else:
             image = _filter_passes(image, group, lengths, scales, rule)
         if rounds:
@@ -116,11 +128,11 @@ def _blend(input: Value, size: Sequence[int], scales: list[float], rule: ResizeO
 
 
 def resize(
-    input: Value, size: Sequence[int], scales: Sequence[float], options: Sequence[int]
+    input: Value, size: Sequence[int], scales: Sequence[float] | None, options: Sequence[int]
 ) -> Value:
     rule = ResizeOptions(*options)
     _check(rule, len(size))
-    scales = _scales_in_use(input, size, scales, rule)
+    scales = _scales_in_use(input, size, scales or [], rule)
     if rule.filter != Filter.NEAREST:
         return _blend(input, size, scales, rule)
     if scales and all(scale in (1, 2, 4, 8) for scale in scales) and input.dtype == FLOAT:

@@ -36,7 +36,9 @@ def _affine_points(theta: Value, size: Sequence[Value], aligned: int, dtype: ir.
     """Written out, because AffineGrid has no 1-D form, and runtimes disagree on axes of length 1."""
     rank, lengths = len(size), integers(*size)
     base = _normalise(_place(lengths, rank, dtype), _x_first(lengths, rank, dtype), aligned, dtype)
-    rows = op.Pad(op.Reshape(base, integers(1, -1, rank)), integers(0, 0, 0, 0, 0, 1), number(1, dtype))
+    rows = op.Pad(
+        op.Reshape(base, integers(1, -1, rank)), integers(0, 0, 0, 0, 0, 1), number(1, dtype)
+    )
     points = op.MatMul(rows, op.Transpose(op.Cast(theta, to=dtype), perm=[0, 2, 1]))
     return op.Reshape(points, integers(0, lengths, rank))
 
@@ -57,7 +59,9 @@ def _check(rule: SamplerOptions, rank: int, fill: float) -> None:
         refuse("the derivatives of sampling")
 
 
-def _grid(input: Value, coords: Value, size: Sequence[int], rule: SamplerOptions, dtype: ir.DataType) -> Value:
+def _grid(
+    input: Value, coords: Value, size: Sequence[int], rule: SamplerOptions, dtype: ir.DataType
+) -> Value:
     rank = len(input.shape) - 2
     if rule.source == Source.AFFINE:
         return _affine_points(coords, size, rule.align_corners, dtype)
@@ -72,13 +76,13 @@ def _grid(input: Value, coords: Value, size: Sequence[int], rule: SamplerOptions
 
 
 def sample(
-    input: Value, coords: Value, size: Sequence[int], options: Sequence[int], fill: float
+    input: Value, coords: Value, size: Sequence[int] | None, options: Sequence[int], fill: float
 ) -> Value:
     rule, rank = SamplerOptions(*options), len(input.shape) - 2
     _check(rule, rank, fill)
     is_wide = input.dtype == DOUBLE or (input.dtype.is_integer() and input.dtype.itemsize > 2)
     dtype = DOUBLE if is_wide else FLOAT
-    image, grid = op.Cast(input, to=dtype), _grid(input, coords, size, rule, dtype)
+    image, grid = op.Cast(input, to=dtype), _grid(input, coords, size or [], rule, dtype)
     points_shape = op.Shape(grid, start=1, end=-1)
 
     # GridSample takes an image or a volume, with equal batches, and points on as many axes.

@@ -47,7 +47,10 @@ def grid_sample(
 
 
 def _check(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
-    for name, value, allowed in (("mode", mode, MODES), ("padding_mode", padding_mode, PADDING_MODES)):
+    for name, value, allowed in (
+        ("mode", mode, MODES),
+        ("padding_mode", padding_mode, PADDING_MODES),
+    ):
         if value not in allowed:
             raise ValueError(f"{OP}: {name} must be one of {allowed}, but got {value!r}")
     if input.dtype not in (torch.float32, torch.float16):

@@ -11,7 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 LANES = 4
-DRIVER_HINT = "install your GPU's OpenCL driver, or for the CPU: pip install pocl-binary-distribution"
+DRIVER_HINT = (
+    "install your GPU's OpenCL driver, or for the CPU: pip install pocl-binary-distribution"
+)
 
 
 def pyopencl() -> Any:
@@ -60,7 +62,9 @@ class Sampler:
 
     def image(self, texels: Tensor, flags: int) -> Any:
         cl = self.cl
-        kind = cl.channel_type.FLOAT if texels.dtype == torch.float32 else cl.channel_type.HALF_FLOAT
+        kind = (
+            cl.channel_type.FLOAT if texels.dtype == torch.float32 else cl.channel_type.HALF_FLOAT
+        )
         layout = cl.ImageFormat(cl.channel_order.RGBA, kind)
         host = texels.numpy() if flags & cl.mem_flags.COPY_HOST_PTR else None
         return cl.create_image(self.context, flags, layout, texels.shape[1::-1], hostbuf=host)

@@ -23,7 +23,9 @@ def explicit_sides(padding: Any, channels_at_end: bool) -> list[int]:
             return lengths(OP, "padding", padding)
         batch, *spatial = (list(each) for each in padding)
         if any(batch + spatial.pop(-1 if channels_at_end else 0)):
-            raise ValueError(f"{OP}: padding must be 0 on the batch and channels, but got {padding}")
+            raise ValueError(
+                f"{OP}: padding must be 0 on the batch and channels, but got {padding}"
+            )
         return lengths(OP, "padding", spatial[0] + spatial[1], 4)
     return [side for side in pair("padding", padding) for _ in range(2)]
 
@@ -123,7 +125,9 @@ def fused_conv2d_transpose(
     padding = (paddings or 0) if algorithm == "EXPLICIT" else algorithm
     given = Geometry(x, filter, strides or 1, padding, dilations or 1, data_format or "NCHW")
     has_size = output_size is not None and (not isinstance(output_size, Sequence) or output_size)
-    extra = given.extra_for(output_size) if has_size else pair("output_padding", output_padding or 0)
+    extra = (
+        given.extra_for(output_size) if has_size else pair("output_padding", output_padding or 0)
+    )
 
     # Any extra length is so many more input pixels of zero, a cut, and an ordinary output padding.
     sides, zeros = list(given.sides), [0, 0]

@@ -93,5 +93,5 @@ def interpolate(
     )
     if x.dtype == torch.uint8 and mode == "bilinear" and not antialias:
         image = image.float()  # Paddle truncates, where the uint8 kernel rounds
-    out = torch.ops.phi._resize(image, size, scales, list(map(int, options))).to(x.dtype)
+    out = torch.ops.phi._resize(image, size, scales or None, list(map(int, options))).to(x.dtype)
     return out.movedim(1, -1) if channels_at_end else out

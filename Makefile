@@ -1,0 +1,84 @@
+# Every target sets up .venv and builds what it needs, except gpu-check, which works offline.
+# TORCH picks the torch for a new .venv, as in `make test TORCH=torch==2.13.0`.
+
+PYTHON ?= python3
+TORCH ?= torch torchvision
+VENV := $(CURDIR)/.venv
+RUN := PATH="$(VENV)/bin:$$PATH"
+export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PIP := $(RUN) python -m pip install -q
+PYTEST := $(RUN) python -m pytest -q
+CXX_FILES = $(shell find csrc examples tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cl')
+
+.PHONY: demo train test sanitize lint format bench sweep gpu-check build
+
+demo: build $(VENV)/.demo
+	@$(RUN) python examples/demo.py $(if $(IMAGE),"$(IMAGE)")
+
+train: build $(VENV)/.demo
+	@$(RUN) python examples/train_transformer.py $(if $(IMAGE),"$(IMAGE)")
+
+# The second run is of the kernels that CPUs without AVX2 get.
+test: build $(VENV)/.test
+	$(PYTEST) -n 2
+	ATEN_CPU_CAPABILITY=default $(PYTEST) -n 2 -m kernels
+
+sanitize: sanitize-cpu sanitize-cuda
+
+# libstdc++ is preloaded too, or AddressSanitizer cannot follow C++ exceptions.
+sanitize-%: build $(VENV)/.test
+	$(MAKE) -j$(MAX_JOBS) -f tests/native/Makefile PYTHON=$(VENV)/bin/python build/sanitized/$*.so
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 TORCH_PHI_TEST_KERNELS=build/sanitized/$*.so \
+	  $(PYTEST) -m kernels --capture=sys
+
+lint: $(VENV)/.lint
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	@$(RUN) clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(VENV)/.lint
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+	@$(RUN) clang-format -i $(CXX_FILES)
+
+bench: build $(VENV)/.bench
+	@$(RUN) python -m benchmarks $(ARGS)
+
+sweep: build $(VENV)/.bench
+	@$(RUN) python -m benchmarks.sweep $(ARGS)
+
+GPU_TESTS = PYTHONPATH=$(CURDIR) $(PYTHON) -m pytest -q -k "cuda or gpu"
+gpu-check:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'gpu-check needs a GPU'"
+	TORCH_PHI_CUDA=1 $(PYTHON) setup.py -q build_ext --inplace
+	$(GPU_TESTS) $$($(PYTHON) -c "import xdist; print('-n 8')" 2>/dev/null)
+	for tool in memcheck racecheck; do \
+	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 PYTHONPATH=$(CURDIR) \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 --kernel-name kns=torch_phi \
+	    $(PYTHON) -m pytest -q -m kernels -k "cuda and match_reference" || exit 1; \
+	done
+	$(PYTHON) -m benchmarks.gpu
+
+build: $(VENV)/.installed
+	@mkdir -p build
+	@$(RUN) python setup.py build_ext --inplace > build/log 2>&1 || { cat build/log; exit 1; }
+
+$(VENV)/.base: pyproject.toml
+	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
+	$(PIP) "pip>=25.1"
+	$(PIP) $(TORCH) --group build
+	@touch $@
+
+# Without isolation, so that this build and later ones share their object files.
+$(VENV)/.installed: $(VENV)/.base
+	@echo "Compiling torch_phi, which takes a few minutes."
+	$(PIP) --no-build-isolation --editable .
+	@touch $@
+
+$(VENV)/.%: $(VENV)/.base
+	$(PIP) --group $*
+	@touch $@
+
+.PRECIOUS: $(VENV)/.%
