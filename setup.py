@@ -33,7 +33,7 @@ NVCC_FLAGS = [
 
 # The baseline comes first: of an inline function that several objects hold, the linker keeps the
 # first copy.
-CPU_TARGETS = {"baseline": []} | (
+CPU_TARGETS: dict[str, list[str]] = {"baseline": []} | (
     {"avx2": ["-mavx2", "-mfma", "-mf16c", "-DCPU_CAPABILITY_AVX2"]} if IS_X86 else {}
 )
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 Run = Callable[[], Any]
+Function = Callable[..., Tensor]
 Shape = tuple[int, ...]
 OURS, STOCK = "torch_phi", "stock"
 
@@ -55,6 +56,6 @@ def flow_to_grid(flow: Tensor) -> Tensor:
     return torch.stack(moved, -1)
 
 
-def with_backward(forward: Callable[..., Tensor], inputs: list[Tensor], upstream: Tensor) -> Run:
+def with_backward(forward: Function, inputs: list[Tensor], upstream: Tensor) -> Run:
     leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     return lambda: torch.autograd.grad(forward(*leaves), leaves, upstream)[0]

@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.case import OURS, STOCK, Run, Shape, flow_to_grid, rotations, smooth_flow
+from benchmarks.case import OURS, STOCK, Function, Run, Shape, flow_to_grid, rotations, smooth_flow
 from torch_phi import functional as phi
 
-Function = Callable[..., Tensor]
 Work = tuple[list[Tensor], Function, Function]  # the inputs, our function and stock's
 
 

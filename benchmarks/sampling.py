@@ -13,6 +13,7 @@ from benchmarks.case import (
     OURS,
     STOCK,
     Case,
+    Function,
     Shape,
     Table,
     flow_to_grid,
@@ -124,14 +125,14 @@ def opencl_images(x: Tensor) -> Case:
 
 def train_warp(x: Tensor) -> Case:
     inputs, upstream = [x, rotations(len(x), x.dim() - 2)], torch.rand_like(x)
-    functions = {OURS: phi.affine_warp, STOCK: stock_warp}
+    functions: dict[str, Function] = {OURS: phi.affine_warp, STOCK: stock_warp}
     return Case(inputs, {who: with_backward(f, inputs, upstream) for who, f in functions.items()})
 
 
 def train_sample(x: Tensor, grid: Tensor | None = None) -> Case:
     inputs = [x, flow_to_grid(smooth_flow(x.shape)) if grid is None else grid]
     upstream = torch.rand_like(phi.grid_sample(x, inputs[1]))
-    functions = {OURS: phi.grid_sample, STOCK: stock_sample}
+    functions: dict[str, Function] = {OURS: phi.grid_sample, STOCK: stock_sample}
     return Case(inputs, {who: with_backward(f, inputs, upstream) for who, f in functions.items()})
 
 

@@ -5,7 +5,6 @@ import math
 import random
 import statistics
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +14,10 @@ from torch import Tensor
 from tqdm import tqdm
 
 import torch_phi
-from benchmarks.case import OURS, STOCK, Run, flow_to_grid, image, rotations
+from benchmarks.case import OURS, STOCK, Function, Run, flow_to_grid, image, rotations
 from benchmarks.timing import keep_freed_memory, median_seconds
 from torch_phi import functional as phi
 
-Function = Callable[..., Tensor]
 SHORTEST_COUNTED = 50e-6
 FLOATING = [torch.float32] * 4 + [torch.float64, torch.float16, torch.bfloat16]
 INTERFACES = ["torch.ops", "wrapper", "module", "TorchScript", "override"]
@@ -165,10 +163,11 @@ def trial(seed: int) -> tuple[dict[str, float], str]:
     seconds = median_seconds({who: timed(run) for who, run in runs.items()}, rounds=3, turn=0.006)
     shapes = " ".join("x".join(map(str, tensor.shape)) for tensor in call.tensors[:2])
     given = " ".join(f"{name}={value}" for name, value in call.options.items() if value)
+    how = f"{interface}, {torch.get_num_threads()} threads"
     kind = " channels-last" * (not x.is_contiguous()) + " backward" * backward
     return (
         seconds,
-        f"{call.name} {shapes} {x.dtype}{kind} {given}, {interface}, {torch.get_num_threads()} threads",
+        f"{call.name} {shapes} {x.dtype}{kind} {given}, {how}",
     )
 
 

@@ -122,6 +122,7 @@ class ConvTranspose2dInt16(_Layer):
 
     filter: Tensor
     filter_max: Tensor
+    bias: Tensor | None
 
     def __init__(self, layer: ConvTranspose2d) -> None:
         super().__init__()

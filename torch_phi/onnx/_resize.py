@@ -62,12 +62,12 @@ def _filter_passes(
     image: Value, axes: list[int], lengths: list[Value], scales: list[float], rule: ResizeOptions
 ) -> Value:
     """One Resize over `axes`, given the lengths or scales of all axes."""
-    attributes = {
+    attributes: dict[str, object] = {
         "mode": "cubic" if rule.filter == Filter.CUBIC else "linear",
         "coordinate_transformation_mode": TRANSFORMS[rule.alignment],
     }
     if rule.antialias:
-        attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}  # type: ignore[dict-item]
+        attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
     every = range(len(lengths))
     if scales:
         factors = [_float32_scale(scales[a]) if a in axes else 1.0 for a in every]

@@ -33,7 +33,7 @@ def _normalise(pixels: Value, lengths: Value, aligned: int, dtype: ir.DataType) 
 
 
 def _affine_points(theta: Value, size: Sequence[Value], aligned: int, dtype: ir.DataType) -> Value:
-    """Written out, because AffineGrid has no 1-D form, and runtimes disagree on axes of length 1."""
+    """Written out, because AffineGrid has no 1-D form, and its own rule for axes of length 1."""
     rank, lengths = len(size), integers(*size)
     base = _normalise(_place(lengths, rank, dtype), _x_first(lengths, rank, dtype), aligned, dtype)
     rows = op.Pad(

@@ -10,7 +10,8 @@ def affine_grid(
     """``paddle.nn.functional.affine_grid``. The N and C of ``out_shape`` are ignored."""
     if theta.shape[1:] not in ((2, 3), (3, 4)):
         raise ValueError(
-            f"affine_grid: theta must have shape [N, 2, 3] or [N, 3, 4], but got {list(theta.shape)}"
+            f"affine_grid: theta must have shape [N, 2, 3] or [N, 3, 4], "
+            f"but got {list(theta.shape)}"
         )
     size = lengths("affine_grid", "out_shape", out_shape, theta.shape[1] + 2)[2:]
     return functional.affine_grid(theta, [theta.shape[0], 1, *size], align_corners)
