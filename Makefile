@@ -1,4 +1,4 @@
-# Every target sets up .venv and builds what it needs, except gpu-check, which works offline.
+# Every target sets up .venv and builds what it needs, except the gpu- ones, which work offline.
 # TORCH picks the torch for a new .venv, as in `make test TORCH=torch==2.13.0`.
 
 PYTHON ?= python3
@@ -49,17 +49,23 @@ bench: build $(VENV)/.bench
 sweep: build $(VENV)/.bench
 	@$(RUN) python -m benchmarks.sweep $(ARGS)
 
-GPU_TESTS = PYTHONPATH=$(CURDIR) $(PYTHON) -m pytest -q -k "cuda or gpu"
-gpu-check:
-	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'gpu-check needs a GPU'"
+GPU_PYTHON = PYTHONPATH=$(CURDIR) $(PYTHON)
+gpu-check: gpu-test gpu-bench gpu-memcheck gpu-racecheck
+
+gpu-build:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'this needs a GPU'"
 	TORCH_PHI_CUDA=1 $(PYTHON) setup.py -q build_ext --inplace
-	$(GPU_TESTS) $$($(PYTHON) -c "import xdist; print('-n 8')" 2>/dev/null)
-	for tool in memcheck racecheck; do \
-	  PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 PYTHONPATH=$(CURDIR) \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 --kernel-name kns=torch_phi \
-	    $(PYTHON) -m pytest -q -m kernels -k "cuda and match_reference" || exit 1; \
-	done
-	$(PYTHON) -m benchmarks.gpu
+
+gpu-test: gpu-build
+	$(GPU_PYTHON) -m pytest -q -rs -k "cuda or gpu" $$($(PYTHON) -c "import xdist; print('-n 8')" 2>/dev/null)
+
+gpu-bench: gpu-build
+	$(GPU_PYTHON) -m benchmarks.gpu
+
+gpu-memcheck gpu-racecheck: gpu-%: gpu-build
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 PYTHONPATH=$(CURDIR) \
+	  compute-sanitizer --tool $* --error-exitcode 1 --kernel-name kns=torch_phi \
+	  $(PYTHON) -m pytest -q -m kernels -k "cuda and (reference or transpose or copies_any_type)"
 
 build: $(VENV)/.installed
 	@mkdir -p build

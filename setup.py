@@ -162,7 +162,9 @@ class Build(cpp_extension.BuildExtension):
             once = [source for source in sources if source not in per_cpu and source != table]
             if any(source.endswith(".cu") for source in once):
                 once.append(table)
-            objects = build("operators", once, ["-fopenmp", "-DPHI_TARGET=cuda"])
+            objects = build(
+                "operators", once, ["-fopenmp", "-DAT_PER_OPERATOR_HEADERS", "-DPHI_TARGET=cuda"]
+            )
             for name, extra in CPU_TARGETS.items():
                 objects += build(name, [*per_cpu, table], [*extra, f"-DPHI_TARGET={name}"])
             return objects

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+import statistics
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from photos import load_photo, save_panels
 from torch import Tensor
-from torch.utils.benchmark import Timer
 
 from torch_phi import functional as phi
 
@@ -30,9 +31,9 @@ def affine(photo: Tensor, theta: Tensor, mode: str, padding: str) -> tuple[Run, 
     return lambda: phi.affine_warp(photo, theta, mode=mode, padding_mode=padding), stock
 
 
-def swirl(photo: Tensor) -> tuple[Run, Run]:
-    points = torch.view_as_complex(phi.affine_grid(turn(photo, 0, 1), list(photo.shape)))
-    grid = torch.view_as_real(points * torch.exp(2j * torch.exp(-5 * points.abs() ** 2)))
+def ripple(photo: Tensor) -> tuple[Run, Run]:
+    points = phi.affine_grid(turn(photo, 0, 1), list(photo.shape))
+    grid = points + 0.012 * torch.sin(24 * points.flip(-1))
     return (
         lambda: phi.grid_sample(photo, grid, padding_mode="border"),
         lambda: F.grid_sample(photo, grid, padding_mode="border", align_corners=False),
@@ -40,8 +41,7 @@ def swirl(photo: Tensor) -> tuple[Run, Run]:
 
 
 def milliseconds(run: Run) -> float:
-    timer = Timer("run()", globals={"run": run}, num_threads=torch.get_num_threads())
-    return 1e3 * timer.blocked_autorange(min_run_time=0.4).median
+    return 1e3 * statistics.median(timeit.repeat(run, number=1, repeat=31))
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
         "rotate": affine(photo, turn(photo, 25, 1), "bilinear", "zeros"),
         "shrink, reflected": affine(photo, turn(photo, -10, 0.45), "bilinear", "reflection"),
         "zoom, bicubic": affine(photo, turn(photo, 5, 2), "bicubic", "border"),
-        "swirl": swirl(photo),
+        "ripple": ripple(photo),
     }
     print(f"{photo.shape[3]}x{photo.shape[2]} pixels, {torch.get_num_threads()} threads")
     print(f"{'':<18} {'torch ms':>9} {'torch_phi ms':>13} {'speed-up':>9} {'largest error':>14}")

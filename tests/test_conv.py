@@ -156,6 +156,16 @@ def test_unbatched_empty_and_other_types_follow_stock(shape, dtype):
     torch.testing.assert_close(out, F.conv_transpose2d(x, weight, stride=2), rtol=1e-5, atol=1e-4)
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(0, 2), (2, 0)])
+def test_an_empty_channel_axis(device, inputs, outputs):
+    shapes = [(1, inputs, 3, 3), (inputs, outputs, 2, 2), (outputs,)]
+    x, weight, bias = (torch.ones(shape, device=device, requires_grad=True) for shape in shapes)
+    out = phi.conv_transpose2d(x, weight, bias)
+    out.sum().backward()
+    assert torch.equal(out, x.new_ones(1, outputs, 4, 4))
+    assert not x.grad.any() and (bias.grad == 16).all()
+
+
 def test_an_edit_through_data_is_seen(device):
     layer = torch_phi.nn.ConvTranspose2d(128, 32, 4, 2, 1, bias=False, device=device)
     x = torch.rand(2, 128, 16, 16, device=device)

@@ -87,6 +87,66 @@ class Optional(Block):
         return y if skip is None else self.norm(y)
 
 
+class RequiredSkip(Block):
+    def forward(self, x, skip):
+        y = self.up(x)
+        return y if skip is None else self.norm(y)
+
+
+class PassesNone(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.block = RequiredSkip()
+
+    def forward(self, x):
+        return self.block(x, None) if x.sum() != 0 else x
+
+
+class EditsInPlace(Block):
+    def forward(self, x):
+        kept = y = F.relu(self.up(x)) * 1
+        y += 1
+        return kept
+
+
+class WalksItsStages(Block):
+    def __init__(self):
+        super().__init__()
+        self.stages = nn.ModuleList([nn.Sequential(conv(), norm())])
+
+    def forward(self, x):
+        return next(layer(x) for stage in self.stages for layer in stage if x.sum() != 0)
+
+
+class ChecksTypes(Block):
+    def forward(self, x):
+        return self.body(x) if isinstance(x, torch.Tensor) else x
+
+
+class TapsALeaf(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.block = ChecksTypes()
+
+    def forward(self, x):
+        return self.block(x) + self.block.body[0](x)
+
+
+class HasLogits(Block):
+    def forward(self, x):
+        return self.logits(x).sigmoid()
+
+    def logits(self, x):
+        return self.norm(self.up(x))
+
+
+def test_other_methods_keep_their_results():
+    model = nn.Sequential(HasLogits()).eval()
+    fused = torch_phi.fuse(model)
+    assert isinstance(fused[0].norm, nn.Identity)
+    torch.testing.assert_close((fused(X), fused[0].logits(X)), (model(X), model[0].logits(X)))
+
+
 def operators_run(model):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         model(X)
@@ -108,6 +168,10 @@ def operators_run(model):
         (Branches, 0, 0),
         (TapsItsBody, 0, 0),
         (Optional, 0, 0),
+        (PassesNone, 0, 0),
+        (EditsInPlace, 0, 1),
+        (WalksItsStages, 0, 0),
+        (TapsALeaf, 1, 1),
     ],
 )
 @pytest.mark.parametrize("int16", [False, True])

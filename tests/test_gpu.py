@@ -35,6 +35,15 @@ def test_cudnn_matches_reference(dtype, aligned, batch):
         assert_gradients(ours, exact, [image, theta], random((batch, 3, 3, 6), dtype).cuda())
 
 
+def test_cudnn_keeps_half_coordinates_wide():
+    image, grid = (
+        random((1, 2, 4, 5000), torch.half).cuda(),
+        random((1, 3, 99, 2), torch.half).cuda(),
+    )
+    out = phi.grid_sample(image, grid, backend="cudnn")
+    assert_rounded(out, reference.grid_sample(image, grid), 5e-3)
+
+
 @pytest.mark.parametrize(
     ("dtype", "options", "reason"),
     [

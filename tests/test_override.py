@@ -3,11 +3,13 @@
 import threading
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from support import channels_last, random
 from torch.nn.functional import interpolate
+from torch.utils.checkpoint import checkpoint
 
 import torch_phi
 
@@ -18,7 +20,7 @@ STOCK_CALLS = {
     "bilinear": lambda x: interpolate(x, scale_factor=1.5, mode="bilinear"),
     "area": lambda x: interpolate(x, size=(torch.tensor(2), 3), mode="area"),
     "signal": lambda x: interpolate(x[:, :, 0], size=9, mode="linear"),
-    "conv_transpose2d": lambda x: F.conv_transpose2d(x, weight=WEIGHT, stride=2),
+    "conv_transpose2d": lambda x: F.conv_transpose2d(x, weight=WEIGHT, stride=np.int64(2)),
 }
 every_call = pytest.mark.parametrize("call", STOCK_CALLS.values(), ids=STOCK_CALLS)
 
@@ -62,6 +64,19 @@ def test_under_compile(inside):
     compiled = compile(overriding) if inside else torch_phi.override()(compile(model))
     torch.testing.assert_close(compiled(X), model(X), rtol=1e-4, atol=1e-4)
     assert runs_ours(partial(compiled, X))
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_keeps_gradients(reentrant):
+    def block(x):
+        return F.grid_sample(x, X[:, :2].permute(0, 2, 3, 1), align_corners=False).sin()
+
+    def gradient():
+        x = X.clone().requires_grad_()
+        checkpoint(block, x, use_reentrant=reentrant).sum().backward()
+        return x.grad
+
+    torch.testing.assert_close(torch_phi.override()(gradient)(), gradient())
 
 
 def test_what_is_not_served_goes_to_stock():

@@ -171,6 +171,19 @@ def test_a_bad_pixel_reaches_only_its_own_outputs(device, mode, size):
     assert torch.equal(out.isnan(), F.interpolate(image, size, mode=mode).isnan())
 
 
+@pytest.mark.parametrize("size", [(64, 50), (90, 70)])
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_an_infinite_image_stays_infinite(device, layout, size):
+    image = laid_out(torch.full((1, 16, 64, 64), -math.inf), layout, device)
+    assert (phi.interpolate(image, size, mode="area") == -math.inf).all()
+
+
+def test_a_deep_thin_gradient_needs_no_huge_scratch(device):
+    volume = torch.ones(1, 1, 2, 2048, 2048, device=device, requires_grad=True)
+    phi.interpolate(volume, (4096, 2, 2)).sum().backward()
+    assert volume.grad.sum() == 4096 * 4 and volume.grad.max() == 2048
+
+
 def test_recompute_scale_factor_forgets_the_scale(device):
     image = random((1, 2, 7, 9)).to(device)
     out = phi.interpolate(image, scale_factor=1.7, mode="bilinear", recompute_scale_factor=True)

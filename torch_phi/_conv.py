@@ -37,6 +37,18 @@ def named_padding(
     return sides, missing
 
 
+def eager_geometry(
+    weight: Tensor, stride: Any, padding: Any, output_padding: Any, dilation: Any
+) -> list[Any]:
+    """The last four arguments as the operators take them: with no names, and no NumPy scalars."""
+    if isinstance(padding, str):
+        padding, output_padding = named_padding(
+            padding, weight.shape[-2:], stride, dilation, output_padding
+        )
+    given = (stride, padding, output_padding, dilation)
+    return [value if isinstance(value, (int, list, tuple)) else [value] for value in given]
+
+
 def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
@@ -54,11 +66,10 @@ def conv_transpose2d(
     ``padding`` may also be (top, bottom, left, right), "valid", or "same" for an output of
     input x stride.
     """
-    if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only this exact test)
-        if isinstance(padding, str):
-            padding, output_padding = named_padding(
-                padding, weight.shape[-2:], stride, dilation, output_padding
-            )
+    if not torch.jit.is_scripting():
+        stride, padding, output_padding, dilation = eager_geometry(
+            weight, stride, padding, output_padding, dilation
+        )
     return torch.ops.phi.conv2d_transpose(
         input, weight, bias, stride, padding, output_padding, groups, dilation, activation, backend
     )
@@ -87,11 +98,10 @@ def conv_transpose2d_int16(
     With ``x_max``, the input is rounded to 16 bits over +-x_max. Returns the output and its
     largest magnitude, which can be the next layer's ``x_max``.
     """
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if isinstance(padding, str):
-            padding, output_padding = named_padding(
-                padding, filter.shape[-2:], stride, dilation, output_padding
-            )
+    if not torch.jit.is_scripting():
+        stride, padding, output_padding, dilation = eager_geometry(
+            filter, stride, padding, output_padding, dilation
+        )
     return torch.ops.phi.conv2d_transpose_int16(
         input,
         filter,

@@ -11,17 +11,20 @@ from torch._jit_internal import _overload
 
 from torch_phi._tracing import note_size
 
+INTEGERS = (int, torch.SymInt, Tensor, Integral)
+
 
 def per_axis(input: Tensor, size: Any, scale_factor: Any) -> tuple[Any, Any]:
     """The size and the scale as torch takes them in eager code, with an entry for each axis."""
-    if isinstance(size, (list, tuple)):
-        if not all(isinstance(n, (int, torch.SymInt, Tensor, Integral)) for n in size):
-            raise TypeError(f"interpolate: size must hold integers, but got {size}")
-    elif size is not None:
-        size = [size] * (input.dim() - 2)
+    if size is not None:
+        if not isinstance(size, (list, tuple)):
+            size = [size] * (input.dim() - 2)
+        for length in size:
+            if not isinstance(length, INTEGERS):
+                raise TypeError(f"interpolate: size must hold integers, but got {size}")
+        note_size(size)
     if scale_factor is not None and not isinstance(scale_factor, (list, tuple)):
         scale_factor = [scale_factor] * (input.dim() - 2)
-    note_size(size)
     return size, scale_factor
 
 

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from torch_phi._conv import eager_geometry
 from torch_phi._interpolate import per_axis
 from torch_phi._tracing import note_size
 
@@ -34,6 +35,14 @@ def is_served(tensor: Any) -> bool:
         and not tensor.is_quantized
         and not tensor.is_nested
     )
+
+
+def may_be_recomputed() -> bool:
+    """Checkpointing runs a call again during backward, outside the mode, and needs both runs to
+    save the same tensors. It works through saved-tensor hooks."""
+    if torch.compiler.is_compiling():
+        return False
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
 
 
 # Each of these takes torch's arguments, and returns None to leave the call to torch. `more` and
@@ -98,6 +107,9 @@ def conv_transpose2d(
     served = is_served(input) and is_served(weight) and (bias is None or is_served(bias))
     if more or named or not served or isinstance(padding, str):
         return None
+    stride, padding, output_padding, dilation = eager_geometry(
+        weight, stride, padding, output_padding, dilation
+    )
     return phi._conv2d_transpose_as_stock(
         input, weight, bias, stride, padding, output_padding, groups, dilation
     )
@@ -121,7 +133,7 @@ class override(TorchFunctionMode, contextlib.ContextDecorator):
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         # Every torch call comes through here, so the way out is kept short.
-        if func in REPLACEMENTS:
+        if func in REPLACEMENTS and not may_be_recomputed():
             result = REPLACEMENTS[func](*args, **(kwargs or {}))
             if result is not None:
                 return result

@@ -4,6 +4,7 @@
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/threshold_backward.h>
+#include <ATen/ops/zeros_like.h>
 
 #include "autograd/derivatives.h"
 
@@ -37,6 +38,10 @@ std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
   const ConvOptions options = options_of(call);
   const AtenGeometry aten(options);
   const Tensor inner = through_activation(grad, call, options.activation);
+  const Tensor bias = wanted[2] ? inner.sum({0, 2, 3}) : Tensor();
+  if (call.tensor(1).sym_numel() == 0) {  // ATen refuses an empty channel axis
+    return {at::zeros_like(call.tensor(0)), at::zeros_like(call.tensor(1)), bias};
+  }
   Tensor full = inner;
   if (!aten.margins.empty()) {
     std::vector<int64_t> undone = aten.margins;
@@ -50,8 +55,7 @@ std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
       full, call.tensor(0), call.tensor(1), std::nullopt, symbolic(options.stride),
       symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
       symbolic(aten.output_padding), options.groups, {wanted[0], wanted[1], false});
-  return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(),
-          wanted[2] ? inner.sum({0, 2, 3}) : Tensor()};
+  return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(), bias};
 }
 
 Tensor forward(const Call& call, size_t i, const Tensor& tangent) {

@@ -63,7 +63,7 @@ inline int64_t table_width(const ResizeAxis& axis) {
 
 inline int64_t transposed_table_width(const ResizeAxis& axis) {
   if (axis.ratio <= 0) return axis.out;
-  const double float32_slack = axis.out * 0x1p-21;
+  const double float32_slack = axis.filter == ResizeFilter::Nearest ? axis.out * 0x1p-22 : 0;
   return static_cast<int64_t>(
       smaller<double>((table_width(axis) + 1) / axis.ratio + 2 + float32_slack, axis.out));
 }

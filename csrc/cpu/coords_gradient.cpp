@@ -34,6 +34,7 @@ void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, 
         const T* plane = static_cast<const T*>(block.image);
         for (int c = 0; c < block.channels; ++c, plane += block.channel_stride) {
           Vec<Real> pair[2];
+          if (i == p) prefetch(plane + left[0], list.upcoming);
           read_pair(plane, pair);
           const Vec<Real> upstream = load(block.upstream + c * room + p);
           dot[0] += upstream * pair[0];

@@ -107,6 +107,7 @@ class Copy {
   }
 
   PHI_INLINE void transposed() const {
+    const int64_t lead = larger(rows_, columns_);
     const auto block = [&](int64_t r, int64_t c) PHI_LAMBDA {
       V rows[kCount];
       const From* from = source(r, c);
@@ -114,6 +115,14 @@ class Copy {
       To* to = target(r, c);
       PHI_UNROLL
       for (int i = 0; i < kCount; ++i) store(to + i * to_.row_stride, rows[i]);
+      // The runs on the planar side are too short for the hardware to learn. The next tile
+      // continues them.
+      if ((rows_ > columns_ ? r : c) % (2 * kCount) != 0) return;
+      PHI_UNROLL
+      for (int i = 0; i < kCount; ++i) {
+        rows_ > columns_ ? prefetch(from + i * from_.column_stride, lead)
+                         : prefetch(to + i * to_.row_stride, lead);
+      }
     };
     // Walk along the longer side, two blocks abreast. That keeps only a few streams open, and
     // uses up each cache line on the other side at once.

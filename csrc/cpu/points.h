@@ -77,8 +77,10 @@ inline int taps_per_point(const Sampling& job) {
 // Warps wander between rows in a way that hardware prefetchers cannot follow. But what lies this
 // far from a point's first tap, a little further along the outermost axis, will usually be needed
 // soon.
-inline int64_t upcoming_offset(const Sampling& job) {
-  return (job.rule.taps + (job.rank == 1 ? kTile : job.rank == 2)) * job.image.stride[job.rank - 1];
+template <class Real>
+int64_t upcoming_offset(const Geometry<Real>& geometry, int rank) {
+  const int64_t steps = geometry.rule.taps + (rank == 1 ? kTile : rank == 2);
+  return steps * geometry.image[rank - 1].stride;
 }
 
 // The cost, for parallel_for, of sampling one point.

@@ -16,8 +16,7 @@ struct Plan {
         y(table(job, 1)),
         z(table(job, 2)),
         in_length(job.input.size[0] * volumes.pixel),
-        out_length(job.output.size[0] * volumes.pixel),
-        row_stride(job.input.stride[1]) {
+        out_length(job.output.size[0] * volumes.pixel) {
     const int64_t rows = volumes.count * larger(job.input.size[1], y->rows()) * z->rows();
     const bool narrow_pixels = volumes.pixel < kLanes<Work> && !x->is_identity;
     if constexpr (std::is_same_v<Work, float>) {
@@ -34,6 +33,13 @@ struct Plan {
     // uint8 is rounded between the passes, so their order is part of its result.
     rows_first = std::is_integral_v<Work> || x_first < y_first;
     plane_cost = smaller(x_first, y_first) / 4;
+
+    const int64_t in_area = job.input.size[1] * in_length, out_area = y->rows() * out_length;
+    const double z_first = z->taps * (in_area / 4.0) + 1.0 * z->rows() * plane_cost;
+    const double z_last = z->taps * (out_area / 4.0) + 1.0 * z->used.size() * plane_cost;
+    slices_first = !std::is_integral_v<Work> && !z->is_identity && z_first < z_last;
+    slice_cost = (slices_first ? z_first : z_last) / z->rows();
+    row_stride = slices_first ? in_length : job.input.stride[1];
   }
 
   static auto table(const Resize& job, int a) {
@@ -43,10 +49,11 @@ struct Plan {
 
   const Volumes volumes;
   const std::shared_ptr<const TableFor<Work>> x, y, z;
-  const int64_t in_length, out_length, row_stride;
+  const int64_t in_length, out_length;
+  int64_t row_stride;  // of the planes that the passes along W and H read
   RowShuffler shuffler;
-  bool in_strips, in_one_pass, rows_first;
-  int64_t plane_cost;
+  bool in_strips, in_one_pass, rows_first, slices_first;
+  int64_t plane_cost, slice_cost;
 };
 
 // Counts through the rows of a stack of planes.
@@ -195,7 +202,7 @@ class PlaneResizer {
 
 // Writes slices [first, last) of all volumes, from a ring of slices resized along W and H.
 template <class Work, class T>
-void resize_slices(const Plan<Work>& plan, int64_t first, int64_t last, T* out) {
+void planes_then_depth(const Plan<Work>& plan, int64_t first, int64_t last, T* out) {
   const TableFor<Work>& z = *plan.z;
   const int64_t height = plan.y->rows(), area = height * plan.out_length;
   PlaneResizer<Work> planes(plan);
@@ -218,6 +225,31 @@ void resize_slices(const Plan<Work>& plan, int64_t first, int64_t last, T* out) 
   }
 }
 
+// The same, blending the input's slices first.
+template <class Work, class T>
+void depth_then_planes(const Plan<Work>& plan, int64_t first, int64_t last, T* out) {
+  const TableFor<Work>& z = *plan.z;
+  const View& input = plan.volumes.input;
+  const int64_t height = plan.y->rows();
+  PlaneResizer<Work> planes(plan);
+  const Scratch<Work> blended(input.size[1] * plan.in_length);
+  std::vector<const T*> rows(z.longest);
+  // Rows that follow one another in memory are blended as one.
+  const int64_t step = input.stride[1] == plan.in_length ? input.size[1] : 1;
+  for (int64_t slice = first; slice < last; ++slice) {
+    const int64_t j = slice % z.rows();
+    const T* start = static_cast<const T*>(plan.volumes.slice(slice / z.rows(), z.spans[j].first));
+    for (int64_t y = 0; y < input.size[1]; y += step) {
+      for (int64_t k = 0; k < z.spans[j].count; ++k)
+        rows[k] = start + k * input.stride[2] + y * input.stride[1];
+      blend_rows<Work>(z, j, rows.data(), step * plan.in_length,
+                       blended.get() + y * plan.in_length);
+    }
+    planes.template resize<Work>([&](int64_t) -> const void* { return blended.get(); }, 0, height,
+                                 out + slice * height * plan.out_length);
+  }
+}
+
 template <class Work, class T>
 void resize_as(const Resize& job) {
   const Plan<Work> plan(job);
@@ -225,9 +257,9 @@ void resize_as(const Resize& job) {
   const int64_t depth = plan.z->rows(), height = plan.y->rows();
   const int64_t planes = plan.volumes.count * depth;
   if (!plan.z->is_identity) {
-    const int64_t cost = plan.plane_cost * ceil_div(plan.z->used.size(), depth);
-    return parallel_for(
-        planes, cost, [&](int64_t first, int64_t last) { resize_slices(plan, first, last, out); });
+    const auto run = plan.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
+    return parallel_for(planes, plan.slice_cost,
+                        [&](int64_t first, int64_t last) { run(plan, first, last, out); });
   }
   const auto plane_at = [&](int64_t plane) {
     return plan.volumes.slice(plane / depth, plane % depth);

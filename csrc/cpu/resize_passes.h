@@ -42,13 +42,17 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
                      const From* const* rows, int64_t pixel, To* target) {
   const int64_t count = y.spans[j].count;
   const From *upper = rows[0], *lower = rows[count - 1];
-  const Work top = y.row(j)[0], bottom = count > 1 ? y.row(j)[1] : 0;
+  // A single tap is read twice at half its weight, since zero times infinity is NaN.
+  const auto two_weights = [](const Work* row, int64_t taps) {
+    return taps > 1 ? std::pair(row[0], row[1]) : std::pair(row[0] / 2, row[0] / 2);
+  };
+  const auto [top, bottom] = two_weights(y.row(j), count);
   const Span* spans = x.spans.data();
   const Work* weights = x.weights.data();
   for (int64_t i = x.rows(), width = x.width; i > 0;
        --i, ++spans, weights += width, target += pixel) {
     const int64_t first = spans->first * pixel, second = (spans->end() - 1) * pixel;
-    const Work left = weights[0], right = spans->count > 1 ? weights[1] : 0;
+    const auto [left, right] = two_weights(weights, spans->count);
     const From* const taps[] = {upper + first, upper + second, lower + first, lower + second};
     const Work products[] = {top * left, top * right, bottom * left, bottom * right};
     blend_few<4, From>([&](int k) { return taps[k]; }, products, pixel, target);

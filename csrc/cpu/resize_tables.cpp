@@ -24,13 +24,24 @@ void fill_rows(int64_t rows, int64_t width, FillRow fill) {
   });
 }
 
+// The most rows that read one input pixel.
+template <class Weight>
+int64_t most_readers(const Table<Weight>& table) {
+  int64_t most = 0;
+  for (int64_t first = 0, j = 0; j < table.rows; ++j) {
+    while (table.spans[first].end() <= table.spans[j].first) ++first;
+    most = larger(most, j - first + 1);
+  }
+  return most;
+}
+
 template <class Weight>
 HostTable<Weight> build(const ResizeAxis& axis, bool transposed) {
   HostTable<Weight> forward, backward;
   const Table<Weight> table = make_room(forward, axis.out, table_width(axis));
   fill_rows(table.rows, table.width, [&](int64_t j) { fill_row(axis, table, j); });
   if (!transposed) return forward;
-  const Table<Weight> turned = make_room(backward, axis.in, transposed_table_width(axis));
+  const Table<Weight> turned = make_room(backward, axis.in, most_readers(table));
   fill_rows(turned.rows, turned.width, [&](int64_t i) { fill_transposed_row(table, turned, i); });
   return backward;
 }

@@ -23,10 +23,14 @@ RowShuffler::RowShuffler(const HostTable<float>& table, int64_t pixel, int64_t i
     int64_t j = first / pixel, channel = first % pixel;
     for (int lane = 0; lane < 8; ++lane) {
       const Span span = table.spans[j];
-      // A short span repeats its last pixel without weight, so no NaN gets in from elsewhere.
+      // A short span shares its last weight among the spare taps. A weight of zero would turn an
+      // infinite pixel into NaN.
+      float rest = table.row(j)[span.count - 1];
       for (int k = 0; k < taps_per_vector_; ++k) {
         tap[k].pick[lane] = (span.first + smaller<int64_t>(k, span.count - 1)) * pixel + channel;
-        tap[k].weight[lane] = k < span.count ? table.row(j)[k] : 0;
+        tap[k].weight[lane] = k < span.count - 1         ? table.row(j)[k]
+                              : k + 1 < taps_per_vector_ ? rest /= 2
+                                                         : rest;
       }
       if (++channel == pixel) channel = 0, ++j;
     }

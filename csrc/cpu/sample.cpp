@@ -33,7 +33,7 @@ class TileSampler {
         is_photo_(is_photo(job)),
         planner_(window_planner<Real, Sum>(job)),
         kernel_(window_kernel<Sum>(job, lanes_)),
-        windows_(job) {}
+        windows_(job, upcoming_offset(geometry_, job.rank)) {}
 
   void sample(int64_t n, int64_t begin, int count) {
     read_points(job_, geometry_, n, begin, count, points_);

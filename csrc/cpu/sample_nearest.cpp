@@ -73,7 +73,7 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
 
   Points<Real> points;
   Picks<Real> picks;
-  picks.upcoming = upcoming_offset(job);
+  picks.upcoming = upcoming_offset(geometry, job.rank);
   for_each_tile(out.size[0], first, last, [&](int64_t n, int64_t begin, int count) {
     read_points(job, geometry, n, begin, count, points);
     planner(points, geometry, picks);

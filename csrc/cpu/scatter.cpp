@@ -23,6 +23,7 @@ void add_interleaved(const TapList<Real>& list, int count, const Real* values, i
   using V = Vec<Real, Width * sizeof(Real)>;
   const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; ++p) {
+    prefetch(sums.data, (list.offset[p] + list.upcoming) * sums.pixel_stride);
     V value[Count];
     PHI_UNROLL
     for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + p * step + j * Width);

@@ -22,7 +22,7 @@ struct Windows {
   uint32_t wrapped;  // a bit for each group of points that needs a TapList
   static constexpr int kGroup = 8;
 
-  explicit Windows(const Sampling& job) : upcoming(upcoming_offset(job)), has_fill(job.fill != 0) {
+  Windows(const Sampling& job, int64_t soon) : upcoming(soon), has_fill(job.fill != 0) {
     for (int a = 0; a < kMaxRank; ++a) {
       for (int k = 0; k < 4; ++k) {
         step[a][k] = smaller<int64_t>(k, job.image.size[a] - 1) * job.image.stride[a];

@@ -88,13 +88,13 @@ Tensor affine_grid(const Tensor& theta, SymIntArrayRef size, std::optional<bool>
 }  // namespace
 
 Tensor make_grid(const Tensor& theta, SymIntArrayRef size, bool align_corners, Backend backend) {
-  return dispatched<grid_kernel>("phi::_affine_grid")
-      .call(theta, size, align_corners, static_cast<int>(backend));
+  return dispatch<grid_kernel>("phi::_affine_grid", theta, size, align_corners,
+                               static_cast<int>(backend));
 }
 
 Tensor theta_gradient(const Tensor& grad, bool align_corners, Backend backend) {
-  return dispatched<theta_gradient_kernel>("phi::_theta_gradient")
-      .call(grad, align_corners, static_cast<int>(backend));
+  return dispatch<theta_gradient_kernel>("phi::_theta_gradient", grad, align_corners,
+                                         static_cast<int>(backend));
 }
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {

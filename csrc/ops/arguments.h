@@ -1,6 +1,8 @@
 // Checks and conversions that all operators share.
 #pragma once
 
+#include <ATen/TensorSubclassLikeUtils.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/library.h>
@@ -97,13 +99,28 @@ std::optional<c10::ArrayRef<T>> unless_empty(c10::ArrayRef<T> list) {
   return list.empty() ? std::nullopt : std::optional(list);
 }
 
-// A handle that calls the operator `name`, whose kernel is `Kernel`, through the dispatcher.
-template <auto Kernel>
-const auto& dispatched(const char* name) {
+// Whether autograd has nothing to do for an argument.
+template <class Argument>
+bool is_constant(const Argument& argument) {
+  if constexpr (std::is_same_v<Argument, std::optional<at::Tensor>>) {
+    return !argument || is_constant(*argument);
+  } else if constexpr (std::is_same_v<Argument, at::Tensor>) {
+    return !at::isTensorSubclassLike(argument) && !argument._fw_grad(0).defined() &&
+           !(at::GradMode::is_enabled() && argument.requires_grad());
+  }
+  return true;
+}
+
+// Calls the operator `name`, whose kernel is `Kernel`, through the dispatcher.
+template <auto Kernel, class... Arguments>
+auto dispatch(const char* name, const Arguments&... arguments) {
   using Signature = std::remove_pointer_t<decltype(Kernel)>;
   static const auto handle =
       c10::Dispatcher::singleton().findSchemaOrThrow(name, "").typed<Signature>();
-  return handle;
+  // Boxing the arguments for the autograd kernel would be a large part of a small call.
+  std::optional<at::AutoDispatchBelowADInplaceOrView> below_autograd;
+  if ((is_constant(arguments) && ...)) below_autograd.emplace();
+  return handle.call(arguments...);
 }
 
 // One function checks, shapes and runs an operator on every device, Meta included.

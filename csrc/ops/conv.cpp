@@ -19,9 +19,10 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
                    const ConvOptions& options) {
   const auto x = input.sym_sizes(), w = weight.sym_sizes();
   TORCH_CHECK(x.size() == 4, kOp, ": input must have shape [N, C, H, W] or [C, H, W], but got ", x);
-  TORCH_CHECK(
-      w.size() == 4 && w[0] > 0 && w[1] > 0 && w[2] > 0 && w[3] > 0, kOp,
-      ": weight must have shape [C, out_channels / groups, kH, kW], none of them 0, but got ", w);
+  TORCH_CHECK(w.size() == 4 && w[2] > 0 && w[3] > 0, kOp,
+              ": weight must have shape [C, out_channels / groups, kH, kW], with kH and kW of at "
+              "least 1, but got ",
+              w);
   TORCH_SYM_CHECK(x[1].sym_eq(w[0]), kOp, ": weight of shape ", w, " needs an input with ", w[0],
                   " channels, but got shape ", x);
   TORCH_CHECK(w[0] % options.groups == 0, kOp, ": groups must divide the ", w[0],
@@ -60,6 +61,11 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   const Shape shape = result_shape(input, weight, bias, options);
   Tensor out = allocate(input.options().dtype(dtype), shape, options.channels_last);
   if (!has_data(out)) return out;
+  if (!has_data(input)) {  // no channels, which leaves the bias
+    activate_in_place(bias ? out.copy_(bias->view({-1, 1, 1})) : out.zero_(), options.activation);
+    if (largest.defined()) largest.copy_(out.abs().max());
+    return out;
+  }
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   Device device(input);
   ConvTranspose job{view_of(input),     view_of(weight), view_of(out), options.groups, {},
@@ -176,15 +182,14 @@ Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const B
 
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
                       const ConvOptions& options) {
-  return dispatched<conv_kernel>("phi::_conv_transpose")
-      .call(input, weight, bias, options.encode());
+  return dispatch<conv_kernel>("phi::_conv_transpose", input, weight, bias, options.encode());
 }
 
 std::tuple<Tensor, Tensor> conv_transpose_measured(const Tensor& input, const Tensor& weight,
                                                    const Bias& bias, const ConvOptions& options,
                                                    at::ScalarType dtype) {
-  return dispatched<measured_kernel>("phi::_conv_transpose_measured")
-      .call(input, weight, bias, options.encode(), dtype);
+  return dispatch<measured_kernel>("phi::_conv_transpose_measured", input, weight, bias,
+                                   options.encode(), dtype);
 }
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {

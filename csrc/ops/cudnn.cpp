@@ -24,13 +24,26 @@ void require(bool condition, const Reason&... reason) {
   TORCH_CHECK(condition, "torch_phi: backend='cudnn' cannot run this call: ", reason...);
 }
 
-cudnnDataType_t type_of(const at::Tensor& tensor) {
+cudnnDataType_t type_of(const at::Tensor& widened) {
+  return widened.scalar_type() == at::kDouble ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+}
+
+// Coordinates and sums are kept in at least float32, and cuDNN keeps them in its tensors' type.
+at::Tensor widened(const at::Tensor& tensor) {
   const at::ScalarType type = tensor.scalar_type();
   require(type == at::kFloat || type == at::kDouble || type == at::kHalf,
           "it takes float64, float32 or float16, but got ", type);
-  return type == at::kFloat    ? CUDNN_DATA_FLOAT
-         : type == at::kDouble ? CUDNN_DATA_DOUBLE
-                               : CUDNN_DATA_HALF;
+  return tensor.to(c10::promoteTypes(type, at::kFloat)).contiguous();
+}
+
+// Calls write(t) with a tensor that cuDNN can write, and leaves its values in `out`.
+template <class Write>
+void write_through(const at::Tensor& out, Write write) {
+  const at::ScalarType type = c10::promoteTypes(out.scalar_type(), at::kFloat);
+  if (out.is_contiguous() && out.scalar_type() == type) return write(out);
+  const at::Tensor target = at::empty(out.sizes(), out.options().dtype(type));
+  write(target);
+  out.copy_(target);
 }
 
 void require_planar_grid(const at::Tensor& grid) {
@@ -135,13 +148,12 @@ void require_sampler(const at::Tensor& input, const at::Tensor& grid, const Samp
           input.scalar_type(), ", but got ", grid.scalar_type());
   require(input.size(1) <= kMostChannels, "it takes at most ", kMostChannels, " channels, but got ",
           input.size(1));
-  require(rule.align_corners || (input.size(2) > 1 && input.size(3) > 1),
-          "with align_corners=False it needs H and W of at least 2, but got ",
+  require(input.size(2) > 1 && input.size(3) > 1, "it needs H and W of at least 2, but got ",
           input.sizes().slice(2));
 }
 
 at::Tensor with_batch(const at::Tensor& tensor, int64_t batch) {
-  return tensor.expand({batch, -1, -1, -1});
+  return widened(tensor.expand({batch, -1, -1, -1}));
 }
 
 // cuDNN does not say what it does with NaN or huge coordinates, so they are moved to just outside
@@ -162,11 +174,13 @@ std::string status() {
 
 void affine_grid(const at::Tensor& theta, bool align_corners, const at::Tensor& grid) {
   require_generator(grid);
-  const at::Tensor matrices = rescaled_theta(theta, grid, align_corners);
-  in_parts({grid}, [&](auto part) {
-    check(cudnnSpatialTfGridGeneratorForward(at::native::getCudnnHandle(),
-                                             Transformer(part(grid), 1), part(matrices).data_ptr(),
-                                             part(grid).data_ptr()));
+  const at::Tensor matrices = rescaled_theta(widened(theta), grid, align_corners);
+  write_through(grid, [&](const at::Tensor& points) {
+    in_parts({points}, [&](auto part) {
+      check(cudnnSpatialTfGridGeneratorForward(at::native::getCudnnHandle(),
+                                               Transformer(part(points), 1),
+                                               part(matrices).data_ptr(), part(points).data_ptr()));
+    });
   });
 }
 
@@ -174,14 +188,13 @@ void theta_gradient(const at::Tensor& grad, bool align_corners, const at::Tensor
   require_generator(grad);
   at::globalContext().alertNotDeterministic(
       "torch_phi's affine_grid backward with backend='cudnn'");
-  const at::Tensor given = grad.contiguous();
-  theta.zero_();
+  const at::Tensor given = widened(grad), sums = given.new_zeros(theta.sizes());
   in_parts({given}, [&](auto part) {
     check(cudnnSpatialTfGridGeneratorBackward(at::native::getCudnnHandle(),
                                               Transformer(part(given), 1), part(given).data_ptr(),
-                                              part(theta).data_ptr()));
+                                              part(sums).data_ptr()));
   });
-  if (!align_corners) theta.copy_(rescaled_theta(theta, grad, align_corners));
+  theta.copy_(rescaled_theta(sums, grad, align_corners));
 }
 
 void sample(const at::Tensor& input, const at::Tensor& grid, const SamplingRule& rule, double fill,
@@ -189,16 +202,16 @@ void sample(const at::Tensor& input, const at::Tensor& grid, const SamplingRule&
   require(fill == 0, "fill must be 0, but got ", fill);
   require_sampler(input, grid, rule);
   const int64_t batch = out.size(0);
-  const at::Tensor x = with_batch(input, batch).contiguous();
+  const at::Tensor x = with_batch(input, batch);
   const at::Tensor points = tamed_grid(with_batch(grid, batch), input, rule.align_corners);
-  const at::Tensor y = out.is_contiguous() ? out : at::empty(out.sizes(), out.options());
-  in_parts({x, points, y}, [&](auto part) {
-    check(cudnnSpatialTfSamplerForward(at::native::getCudnnHandle(),
-                                       Transformer(part(points), x.size(1)), factor(x, 1),
-                                       Images(part(x)), part(x).data_ptr(), part(points).data_ptr(),
-                                       factor(x, 0), Images(part(y)), part(y).data_ptr()));
+  write_through(out, [&](const at::Tensor& y) {
+    in_parts({x, points, y}, [&](auto part) {
+      check(cudnnSpatialTfSamplerForward(
+          at::native::getCudnnHandle(), Transformer(part(points), x.size(1)), factor(x, 1),
+          Images(part(x)), part(x).data_ptr(), part(points).data_ptr(), factor(x, 0),
+          Images(part(y)), part(y).data_ptr()));
+    });
   });
-  if (!y.is_same(out)) out.copy_(y);
 }
 
 SamplerGradients sample_backward(const at::Tensor& grad, const at::Tensor& input,
@@ -206,12 +219,10 @@ SamplerGradients sample_backward(const at::Tensor& grad, const at::Tensor& input
   require_sampler(input, grid, rule);
   at::globalContext().alertNotDeterministic(
       "torch_phi's grid_sample backward with backend='cudnn'");
-  // Sums of gradients are kept in at least float32, and cuDNN keeps them in the tensors' type.
-  const at::ScalarType type = c10::promoteTypes(input.scalar_type(), at::kFloat);
   const int64_t batch = grad.size(0);
-  const at::Tensor x = with_batch(input, batch).to(type).contiguous();
-  const at::Tensor points = tamed_grid(with_batch(grid, batch).to(type), input, rule.align_corners);
-  const at::Tensor dy = grad.to(type).contiguous();
+  const at::Tensor x = with_batch(input, batch);
+  const at::Tensor points = tamed_grid(with_batch(grid, batch), input, rule.align_corners);
+  const at::Tensor dy = widened(grad);
   const at::Tensor dx = at::empty(x.sizes(), x.options());
   const at::Tensor dpoints = at::empty(points.sizes(), points.options());
   in_parts({x, points, dy}, [&](auto part) {

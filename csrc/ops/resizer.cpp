@@ -153,8 +153,8 @@ Tensor resize(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> sc
     return at::complex(resize(at::real(input), size, scales, options),
                        resize(at::imag(input), size, scales, options));
   }
-  return dispatched<resize_kernel>("phi::_resize")
-      .call(input, size, unless_empty(scales), options.encode());
+  return dispatch<resize_kernel>("phi::_resize", input, size, unless_empty(scales),
+                                 options.encode());
 }
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {

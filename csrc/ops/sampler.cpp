@@ -214,21 +214,20 @@ SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
 
 Tensor sample(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
               const SamplerOptions& options, double fill) {
-  return dispatched<sample_kernel>("phi::_sample")
-      .call(input, coords, unless_empty(size), options.encode(), fill);
+  return dispatch<sample_kernel>("phi::_sample", input, coords, unless_empty(size),
+                                 options.encode(), fill);
 }
 
 Tensor scatter(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
                const SamplerOptions& options) {
-  return dispatched<scatter_kernel>("phi::_scatter")
-      .call(grad, coords, input_shape.slice(2), options.encode(),
-            TORCH_GUARD_OR_FALSE(input_shape[0].sym_eq(1)));
+  return dispatch<scatter_kernel>("phi::_scatter", grad, coords, input_shape.slice(2),
+                                  options.encode(), TORCH_GUARD_OR_FALSE(input_shape[0].sym_eq(1)));
 }
 
 Tensor coords_gradient(const Tensor& grad, const Tensor& input, const Tensor& coords,
                        const SamplerOptions& options, double fill) {
-  return dispatched<coords_gradient_kernel>("phi::_coords_gradient")
-      .call(grad, input, coords, options.encode(), fill);
+  return dispatch<coords_gradient_kernel>("phi::_coords_gradient", grad, input, coords,
+                                          options.encode(), fill);
 }
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {

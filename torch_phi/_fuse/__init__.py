@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import torch
 from torch import fx, nn
 
-from torch_phi import _dataflow as flow
 from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._fuse import dataflow as flow
+from torch_phi._fuse import source
 
 Model = TypeVar("Model", bound=nn.Module)
 Calls = dict[nn.Module, list[fx.Node]]
@@ -29,7 +30,7 @@ def fuse(model: Model, int16: bool = False) -> Model:
     holder = nn.Sequential(copy.deepcopy(model))  # so that the model itself can be replaced
     for layer in [each for each in holder.modules() if is_plain(each, nn.ConvTranspose2d)]:
         replace(holder, layer, converted(layer))
-    fuse_within(holder[0], holder, callers_source="")
+    fuse_within(holder[0], holder, callers=[])
     if int16:
         for layer in [each for each in holder.modules() if is_plain(each, ConvTranspose2d)]:
             replace(holder, layer, ConvTranspose2dInt16(layer))  # type: ignore[arg-type]
@@ -60,32 +61,44 @@ def converted(layer: Any) -> ConvTranspose2d:
     return ours.eval()
 
 
-def fuse_within(scope: nn.Module, whole: nn.Module, callers_source: str) -> None:
-    """Fuses what a call of `scope` runs. Where that cannot be traced, tries its children."""
+def fuse_within(scope: nn.Module, whole: nn.Module, callers: list[nn.Module]) -> None:
+    """Fuses what a call of `scope` runs. Where that cannot be traced, tries its children.
+
+    `callers` are the modules above it that could not be traced.
+    """
     if is_ours(scope) or not any(isinstance(each, ConvTranspose2d) for each in scope.modules()):
         return
     graphs = flow.trace(scope, is_ours)
     if not graphs:
-        return fuse_children(scope, whole, callers_source + flow.source_of(scope))
-    calls = calls_in(graphs, scope, whole)
-    for module, nodes in list(calls.items()):
+        fuse_children(scope, whole, [*callers, scope], opened=False)
+        return
+    calls, touched = calls_in(graphs, scope, whole)
+    for module, nodes in calls.items():
         if is_plain(module, ConvTranspose2d) and module.activation is None:
             fuse_layer(module, nodes, calls, scope)
-        elif not any(each in calls for each in module.modules() if each is not module):
-            fuse_within(module, whole, callers_source)
-    return None
+        elif touched.isdisjoint(each for each in module.modules() if each is not module):
+            fuse_within(module, whole, callers)
 
 
-def fuse_children(parent: nn.Module, whole: nn.Module, source: str) -> None:
+def fuse_children(
+    parent: nn.Module, whole: nn.Module, callers: list[nn.Module], opened: bool
+) -> None:
+    """A child that its callers take apart, rather than call, is no unit that can be fused.
+
+    Once a container is `opened`, the containers in it may be taken apart under any name.
+    """
     for name, child in parent.named_children():
-        if flow.reaches_into(source, name):
-            fuse_children(child, whole, source)
+        is_container = isinstance(child, (nn.Sequential, nn.ModuleList, nn.ModuleDict))
+        if (opened and is_container) or any(source.reaches_into(each, name) for each in callers):
+            fuse_children(child, whole, callers, opened=True)
         else:
-            fuse_within(child, whole, source)
+            fuse_within(child, whole, callers)
 
 
-def calls_in(graphs: list[fx.Graph], scope: nn.Module, whole: nn.Module) -> Calls:
-    """The calls of each module that is used in no other way: not read, nor shared with others."""
+def calls_in(
+    graphs: list[fx.Graph], scope: nn.Module, whole: nn.Module
+) -> tuple[Calls, set[nn.Module]]:
+    """The calls of each module that is used in no other way, and all modules that are used."""
     calls: Calls = defaultdict(list)
     read = set()
     for node in (node for graph in graphs for node in graph.nodes):
@@ -96,7 +109,8 @@ def calls_in(graphs: list[fx.Graph], scope: nn.Module, whole: nn.Module) -> Call
     inside = set(scope.modules())
     shared = {c for m in whole.modules() if m not in inside for c in m.children()}
     shared |= {each for module in calls for each in module.modules() if each is not module}
-    return {module: nodes for module, nodes in calls.items() if module not in read | shared}
+    alone = {module: nodes for module, nodes in calls.items() if module not in read | shared}
+    return alone, read | set(calls)
 
 
 def fuse_layer(layer: Any, nodes: list[fx.Node], calls: Calls, scope: nn.Module) -> None:
@@ -147,9 +161,9 @@ def skip_activations(module: nn.Module, paths: set[str]) -> bool:
     base = getattr(derived, "_unfused_class", derived)
     paths = paths | getattr(derived, "_fused_paths", set())
     module.__class__ = base
-    graphs = flow.trace(module, lambda _: True)
+    graphs = flow.trace(module, lambda _: True) if source.is_straight_line(module) else []
     module.__class__ = derived
-    if len(graphs) != 1 or isinstance(module, nn.Sequential):
+    if len(graphs) != 1:
         return False
     graph = graphs[0]
     for node in [node for node in graph.nodes if node.op == "call_module" and node.target in paths]:

@@ -3,13 +3,14 @@
 import copy
 import inspect
 import itertools
-import re
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import fx, nn
 from torch.utils._pytree import tree_leaves
+
+from torch_phi._fuse import source
 
 ACTIVATION_MODULES = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "sigmoid"}
 ACTIVATION_CALLS = {
@@ -25,27 +26,10 @@ def has_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
-def source_of(module: nn.Module) -> str:
-    """The source of a module's methods, apart from its constructor's and torch's own."""
-    classes = [c for c in type(module).__mro__ if not c.__module__.startswith("torch.nn")]
-    methods = [m for c in classes for name, m in vars(c).items() if name != "__init__"]
-    sources = []
-    for method in filter(inspect.isfunction, methods):
-        try:
-            sources.append(inspect.getsource(method))
-        except OSError:  # typed at a prompt
-            continue
-    return "\n".join(sources)
-
-
-def reaches_into(source: str, child: str) -> bool:
-    """Whether the source does anything with the attribute `child` other than call it."""
-    return re.search(rf"\.{re.escape(child)}\b(?!\()", source) is not None
-
-
 class Tracer(fx.Tracer):
-    def __init__(self, is_leaf: Callable[[nn.Module], bool]) -> None:
+    def __init__(self, is_leaf: Callable[[nn.Module], bool], method: str) -> None:
         super().__init__()
+        self.traced_func_name = method
         self.is_leaf = is_leaf
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
@@ -55,8 +39,12 @@ class Tracer(fx.Tracer):
 
 
 def can_follow(module: nn.Module) -> bool:
-    """A trace would run hooks on its stand-ins for tensors, and get tests of their type wrong."""
-    return not has_hooks(module) and not re.search(r"isinstance\(|is_tensor\(", source_of(module))
+    """Whether a caller's trace of `module` shows all that it can do.
+
+    Hooks would run on stand-ins for tensors, and the rest is for `trace` to try case by case.
+    """
+    simple = len(source.entry_points(module)) == 1 and not source.identity_tests(module)
+    return simple and not has_hooks(module) and not source.tests_types(module)
 
 
 def attributes(module: nn.Module) -> list[object]:
@@ -64,27 +52,41 @@ def attributes(module: nn.Module) -> list[object]:
 
 
 def trace(module: nn.Module, is_leaf: Callable[[nn.Module], bool]) -> list[fx.Graph]:
-    """A graph for each way to leave out optional arguments, or none if they would miss something.
+    """A graph for each public method, and each way to leave out its optional arguments.
 
-    Graphs miss branches on data, and anything that `forward` stores on a module.
+    There are none if they would miss something: a branch on data or on a type, or a tensor that
+    is stored on a module.
     """
-    parameters = inspect.signature(module.forward).parameters.values()
-    defaults = [(p.name, p.default) for p in parameters if p.default is not p.empty]
-    if len(defaults) > MOST_OPTIONAL_ARGUMENTS or not can_follow(module):
+    tested = source.identity_tests(module)
+    if has_hooks(module) or source.tests_types(module):
         return []
-    shared = {id(t): t for t in itertools.chain(module.parameters(), module.buffers())}
     graphs = []
-    for count in range(len(defaults) + 1):
-        for left_out in itertools.combinations(defaults, count):
-            subject = copy.deepcopy(module, dict(shared))
-            before = attributes(subject)
-            try:
-                graphs.append(Tracer(is_leaf).trace(subject, dict(left_out)))
-            except Exception:  # the model's own code runs here, and may raise anything
-                return []
-            if list(map(id, before)) != list(map(id, attributes(subject))):
-                return []
+    for method in source.entry_points(module):
+        parameters = inspect.signature(getattr(module, method)).parameters
+        if not all(name in parameters and to_none for name, to_none in tested):
+            return []
+        optional = [(p.name, p.default) for p in parameters.values() if p.default is not p.empty]
+        optional += [(name, None) for name, _ in tested if (name, None) not in optional]
+        if len(optional) > MOST_OPTIONAL_ARGUMENTS:
+            return []
+        for count in range(len(optional) + 1):
+            for left_out in itertools.combinations(optional, count):
+                graph = trace_call(module, Tracer(is_leaf, method), dict(left_out))
+                if graph is None:
+                    return []
+                graphs.append(graph)
     return graphs
+
+
+def trace_call(module: nn.Module, tracer: Tracer, constants: dict[str, object]) -> fx.Graph | None:
+    shared = {id(t): t for t in itertools.chain(module.parameters(), module.buffers())}
+    subject = copy.deepcopy(module, shared)
+    before = attributes(subject)
+    try:
+        graph = tracer.trace(subject, constants)
+    except Exception:  # the model's own code runs here, and may raise anything
+        return None
+    return graph if list(map(id, before)) == list(map(id, attributes(subject))) else None
 
 
 def sole_user(node: fx.Node) -> fx.Node | None:
