@@ -95,7 +95,7 @@ def interpolate() -> Call:
     filtered = mode in ("bilinear", "bicubic")
     antialias = filtered and random.random() < 0.4
     dtypes = (FLOATING[:5] if antialias else FLOATING) + [torch.uint8] * 2 * (
-        filtered or "near" in mode
+        filtered or "nearest" in mode
     )
     scale = random.choice([0.05, 0.25, 0.5, 0.7, 1.3, 2, 2, 4])
     x = random_image(rank, dtypes, 2e7 / max(scale**rank, 1))

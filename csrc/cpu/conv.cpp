@@ -57,8 +57,8 @@ double library_cycles(const ConvTranspose& job) {
 #else
   per_product /= 8;  // beside kernels that lack the CPU's vectors
 #endif
-  constexpr double kCallCycles = 100'000;
-  return products * per_product + elements * (channels_last ? 0.8 : 2) +
+  constexpr double kCallCycles = 60'000;
+  return products * per_product + elements * (channels_last ? 0.5 : 2) +
          2 * taps * weight.channels + kCallCycles;
 }
 

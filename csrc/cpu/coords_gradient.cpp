@@ -3,6 +3,7 @@
 #include "cpu/interleave.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
+#include "cpu/tents.h"
 #include "cpu/theta_sums.h"
 #include "kernels/entry_points.h"
 
@@ -87,6 +88,7 @@ class TileGradient {
   // For the tile of item n of the coordinates, summed over the images that share them.
   void compute(int64_t n, int64_t begin, Points<Real>& gradient) {
     read_points(job_, list_.geometry, n, begin, gradient.count, points_);
+    if (compute_with_tents(n, begin, gradient)) return;
     std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
     for (int first = 0; first < gradient.count; first += list_.room) {
       const int count = smaller(list_.room, gradient.count - first);
@@ -102,6 +104,28 @@ class TileGradient {
 
  private:
   using V = Vec<Real>;
+
+  // Returns false if the tile has to go the general way.
+  bool compute_with_tents(int64_t n, int64_t begin, Points<Real>& gradient) {
+    const View &image = job_.image, &upstream = job_.values;
+    if (!has_tents(job_) || (image.channel_stride == 1 && image.channels >= kLanes<Real>))
+      return false;
+    std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
+    for (int64_t item = n; item < upstream.batch; item += job_.coords.batch) {
+      for (int64_t c = 0; c < image.channels; c += kStage / kTile) {
+        const int channels = smaller<int64_t>(image.channels - c, kStage / kTile);
+        // Lanes past the last point must not look like NaN.
+        for (int i = 0; i < channels; ++i)
+          store(upstream_ + i * kTile + (gradient.count - 1) / kLanes<Real> * kLanes<Real>, V{});
+        copy_matrix(channels_by_x(upstream, item, c, begin * upstream.stride[0]),
+                    matrix(upstream_, kTile, 1), channels, gradient.count);
+        if (add_tent_gradients(job_, list_.geometry, points_, image.at(item, c), channels,
+                               upstream_, gradient))
+          return false;
+      }
+    }
+    return true;
+  }
 
   // Takes as many channels from c as suit one kernel, and returns their number.
   int dot_channels(int64_t n, int64_t c, int64_t begin, int count) {

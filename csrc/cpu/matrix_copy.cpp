@@ -107,7 +107,6 @@ class Copy {
   }
 
   PHI_INLINE void transposed() const {
-    const int64_t lead = larger(rows_, columns_);
     const auto block = [&](int64_t r, int64_t c) PHI_LAMBDA {
       V rows[kCount];
       const From* from = source(r, c);
@@ -115,28 +114,16 @@ class Copy {
       To* to = target(r, c);
       PHI_UNROLL
       for (int i = 0; i < kCount; ++i) store(to + i * to_.row_stride, rows[i]);
-      // The runs on the planar side are too short for the hardware to learn. The next tile
-      // continues them.
-      if ((rows_ > columns_ ? r : c) % (2 * kCount) != 0) return;
-      PHI_UNROLL
-      for (int i = 0; i < kCount; ++i) {
-        rows_ > columns_ ? prefetch(from + i * from_.column_stride, lead)
-                         : prefetch(to + i * to_.row_stride, lead);
-      }
     };
-    // Walk along the longer side, two blocks abreast. That keeps only a few streams open, and
-    // uses up each cache line on the other side at once.
+    // Walk along the longer side, so that only a few streams of cache lines are open at once.
     const bool tall = rows_ > columns_;
-    const int64_t along = tall ? rows_ : columns_, across = tall ? columns_ : rows_;
-    for (int64_t band = 0; band < across; band += 2 * kCount) {
-      const int64_t end = smaller(band + 2 * kCount, across);
-      for (int64_t i = 0; i < along; i += kCount) {
-        for (int64_t j = band; j < end; j += kCount) {
-          const int64_t a = smaller(i, along - kCount), b = smaller(j, across - kCount);
-          block(tall ? a : b, tall ? b : a);
-        }
+    for_each_vector<kCount>(tall ? columns_ : rows_, [&](int64_t across) PHI_LAMBDA {
+      if (tall) {
+        for_each_vector<kCount>(rows_, [&](int64_t r) PHI_LAMBDA { block(r, across); });
+      } else {
+        for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA { block(across, c); });
       }
-    }
+    });
   }
 
   PHI_INLINE void split_pairs() const {

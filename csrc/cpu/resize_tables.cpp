@@ -86,13 +86,14 @@ void summarise(HostTable<Weight>& table, const ResizeAxis& axis) {
 
 template <class Weight>
 std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool transposed) {
-  constexpr int64_t kMostCachedBytes = 2 << 20;
+  constexpr int64_t kMostCachedBytes = 24 << 20;
   const auto key = std::make_tuple(axis.in, axis.out, axis.ratio, axis.filter, axis.alignment,
                                    axis.antialias, transposed);
   using Key = std::remove_const_t<decltype(key)>;
   struct Entry {
     Key key;
     std::shared_ptr<const HostTable<Weight>> table;
+    int64_t bytes;
   };
   thread_local std::array<Entry, 16> recent;
   thread_local size_t oldest = 0;
@@ -102,7 +103,11 @@ std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool
   const auto table = std::make_shared<HostTable<Weight>>(build<Weight>(axis, transposed));
   summarise(*table, axis);
   const int64_t bytes = table->weights.size() * sizeof(Weight) + 24 * (axis.in + axis.out);
-  if (bytes <= kMostCachedBytes) recent[oldest++ % recent.size()] = {key, table};
+  if (bytes > kMostCachedBytes) return table;
+  int64_t total = bytes;
+  for (const Entry& entry : recent) total += entry.bytes;
+  if (total > kMostCachedBytes) recent = {};
+  recent[oldest++ % recent.size()] = {key, table, bytes};
   return table;
 }
 

@@ -25,14 +25,22 @@ void pick(const Points<Real>& points, Geometry<Real> geometry, Picks<Real>& pick
   const int count = picks.count = points.count;
   for (int p = 0; p < count; p += kLanes<Real>) {
     V coordinate[Rank];
+    OffsetOf<V> offset{};
+    MaskOf<V> within = ~OffsetOf<V>{};
     PHI_UNROLL
-    for (int a = 0; a < Rank; ++a) coordinate[a] = load(points.along[a] + p);
-    const Taps<V, Rank, 1> taps(coordinate, geometry);
-    MaskOf<V> inside = taps.axis[0].inside[0];
-    PHI_UNROLL
-    for (int a = 1; a < Rank; ++a) inside &= taps.axis[a].inside[0];
-    store_bits(picks.offset + p, taps.offset_of(0));
-    store_bits(picks.inside + p, inside);
+    for (int a = 0; a < Rank; ++a) {
+      const ImageAxis<Real>& axis = geometry.image[a];
+      coordinate[a] = load(points.along[a] + p);
+      const V cell = cell_of<1>(axis.position(coordinate[a])), index = clamp(cell, 0, axis.last);
+      within &= index == cell;
+      offset += Lane<V>::to_offset(index) * axis.stride;
+    }
+    // Only reflection and circular padding send a point that is outside anywhere but the edge.
+    const Padding padding = geometry.rule.padding;
+    if (padding > Padding::Border && any(~within))
+      offset = Taps<V, Rank, 1>(coordinate, geometry).offset_of(0);
+    store_bits(picks.offset + p, offset);
+    store_bits(picks.inside + p, padding == Padding::Constant ? within : ~OffsetOf<V>{});
   }
 }
 

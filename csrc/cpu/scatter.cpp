@@ -1,7 +1,12 @@
 // The image's gradient. A thread owns some channels of one image and adds the points in order, so
 // there are no atomics, and the sums have the same bits at any thread count.
+#include <utility>
+
+#include "core/stencil.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
+#include "cpu/tents.h"
+#include "cpu/windows.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -38,6 +43,56 @@ void add_interleaved(const TapList<Real>& list, int count, const Real* values, i
       }
     }
   }
+}
+
+// The same sums from windows of two taps a side. Taps without weight are added too, so `values`
+// must be finite.
+template <class Real, int Width, int Count, int Rank>
+void add_windows(const Windows<Real>& windows, const int64_t* size, const Real* values, int step,
+                 Sums<Real> sums) {
+  using V = Vec<Real, Width * sizeof(Real)>;
+  constexpr int kTaps = kTapCount<Rank, 2>;
+  const int64_t x = sums.pixel_stride, y = x * size[0], z = y * size[1],
+                upcoming = windows.upcoming * x;
+  const int count = windows.count;
+  alignas(32) Real weights[kTaps + 1][kTile + 8];  // the last row is their sum
+  for (int p = 0; p < count; p += kLanes<Real>) {
+    Vec<Real> total{};
+    PHI_UNROLL
+    for (int t = 0; t < kTaps; ++t) {
+      Vec<Real> product = load(windows.weight[0][t % 2] + p);
+      PHI_UNROLL
+      for (int a = 1; a < Rank; ++a) product *= load(windows.weight[a][tap_along<2>(a, t)] + p);
+      store(weights[t] + p, product);
+      total += product;
+    }
+    store(weights[kTaps] + p, total);
+  }
+  for (int p = 0; p < count; ++p, values += step) {
+    if (load_bits<OffsetFor<Real>>(weights[kTaps] + p) == 0) continue;
+    Real* corner = sums.data + windows.start[p] * x;
+    if (Width > 1) prefetch(corner, upcoming);
+    V value[Count];
+    PHI_UNROLL
+    for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + j * Width);
+    PHI_UNROLL
+    for (int t = 0; t < kTaps; ++t) {
+      Real* pixel =
+          corner + tap_along<2>(0, t) * x + tap_along<2>(1, t) * y + tap_along<2>(2, t) * z;
+      const Real weight = weights[t][p];
+      PHI_UNROLL
+      for (int j = 0; j < Count; ++j)
+        store_bits(pixel + j * Width, load_bits<V>(pixel + j * Width) + weight * value[j]);
+    }
+  }
+}
+
+// Reads up to a vector past `count`.
+template <class Real>
+bool all_finite(const Real* values, int count) {
+  MaskOf<Vec<Real>> bad{};
+  for (int i = 0; i < count; i += kLanes<Real>) bad |= ~is_finite(load(values + i));
+  return !any(bad);
 }
 
 template <class Real>
@@ -118,13 +173,20 @@ class Scatter {
                  Sums<Real> sums) const {
     const View& given = job_.values;
     const int width = interleaved_ ? padded(channels) : 1;
-    const auto add = visit_constant<1, 2, 4, 8, kBlock>(width, [](auto constant) {
+    const auto adders = visit_constant<1, 2, 4, 8, kBlock>(width, [&](auto constant) {
       constexpr int kAll = decltype(constant)::value;
-      constexpr int kWidth = kAll < kLanes<Real> ? kAll : kLanes<Real>;
-      return &add_interleaved<Real, kWidth, kAll / kWidth>;
+      constexpr int kWidth = kAll < kLanes<Real> ? kAll : kLanes<Real>, kCount = kAll / kWidth;
+      return std::pair(&add_interleaved<Real, kWidth, kCount>,
+                       visit_constant<1, 2, 3>(job_.rank, [](auto rank) {
+                         return &add_windows<Real, kWidth, kCount, decltype(rank)::value>;
+                       }));
     });
+    const auto add_listed = adders.first;
+    const auto add_in_windows = adders.second;
+    const bool tents = has_tents(job_) && job_.image.pixels() <= INT32_MAX;
     Points<Real> points;
     TapList<Real> list(job_, geometry_, false);
+    Windows<Real> windows(job_, list.upcoming);
     // The spare lanes of a padded pixel add up the next point's values, and are never copied out.
     const int step = interleaved_ ? channels : 1;
     alignas(64) Real values[(kTile + 1) * kBlock];
@@ -132,15 +194,23 @@ class Scatter {
     for_each_tile(given.size[0], first_tile, last_tile, [&](int64_t n, int64_t begin, int count) {
       read_points(job_, geometry_, n, begin, count, points);
       copy_matrix(channels_by_x(given, n, c, begin * given.stride[0]),
-                  interleaved_ ? matrix(values, 1, channels) : matrix(values, kTile, 1), channels,
+                  interleaved_ ? matrix(values, 1, channels) : matrix(values, count, 1), channels,
                   count);
-      if (interleaved_) std::memset(values + count * channels, 0, kBlock * sizeof(Real));
+      std::memset(values + count * channels, 0, kBlock * sizeof(Real));
+      const auto part = [&](int i) {
+        return Sums<Real>{sums.data + i * sums.channel_stride, 0, sums.pixel_stride};
+      };
+      if (tents && all_finite(values, count * channels)) {
+        window_planner<Real, Real>(job_)(points, geometry_, 0, windows);
+        for (int i = 0; i < channels; i += width)
+          add_in_windows(windows, job_.image.size, values + i * count, step, part(i));
+        return;
+      }
       for (int first = 0; first < count; first += list.room) {
         const int length = smaller(list.room, count - first);
         list.plan(points, first, length);
         for (int i = 0; i < channels; i += width) {
-          add(list, length, values + i * kTile + first * step, step,
-              {sums.data + i * sums.channel_stride, 0, sums.pixel_stride});
+          add_listed(list, length, values + i * count + first * step, step, part(i));
         }
       }
     });

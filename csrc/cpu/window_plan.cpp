@@ -1,4 +1,5 @@
 #include "core/stencil.h"
+#include "cpu/tents.h"
 #include "cpu/windows.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -45,8 +46,6 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
   windows.wrapped |= uint32_t{any(wraps)} << p / windows.kGroup;
 }
 
-// Linear weights are a tent that falls to zero a pixel away. With the window moved inside the
-// image, that is already zeros padding, and border padding only clamps the position first.
 template <class Real, class Sum, int Rank, bool Border>
 void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real,
                 Windows<Sum>& windows) {
@@ -59,24 +58,13 @@ void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real
     OffsetOf<V> start{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      V position = image[a].position(load(points.along[a] + p));
-      if (Border) position = clamp(position, 0, image[a].last);
-      const V first = Lane<V>::floor(clamp(position, 0, image[a].last - 1));
-      start += Lane<V>::to_offset(first) * image[a].stride;
-      const V t = position - first;
-      store_as(windows.weight[a][0] + p, Border ? 1 - t : larger(smaller(1 - t, 1 + t), V{}));
-      store_as(windows.weight[a][1] + p, Border ? t : larger(smaller(t, 2 - t), V{}));
+      const Tent<V> tent(load(points.along[a] + p), image[a], Border);
+      start += tent.offset;
+      store_as(windows.weight[a][0] + p, tent.weight[0]);
+      store_as(windows.weight[a][1] + p, tent.weight[1]);
     }
     store_as(windows.start + p, start);
   }
-}
-
-// Whether windows inside the image simply take the filter's own weights.
-bool has_plain_interior(const Sampling& job) {
-  for (int a = 0; a < job.rank; ++a) {
-    if (job.rule.order[a] > 0 || job.image.size[a] < job.rule.taps) return false;
-  }
-  return true;
 }
 
 template <class Real, class Sum, int Rank, int K>
@@ -132,9 +120,9 @@ WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
   return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
     constexpr int kRank = decltype(rank)::value;
     const bool plain = has_plain_interior(job);
-    if (plain && job.rule.taps == 2 && job.fill == 0) {
-      if (job.rule.padding == Padding::Constant) return &plan_tents<Real, Sum, kRank, false>;
-      if (job.rule.padding == Padding::Border) return &plan_tents<Real, Sum, kRank, true>;
+    if (has_tents(job)) {
+      return job.rule.padding == Padding::Border ? &plan_tents<Real, Sum, kRank, true>
+                                                 : &plan_tents<Real, Sum, kRank, false>;
     }
     return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
       constexpr int kK = decltype(k)::value;

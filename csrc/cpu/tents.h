@@ -1,0 +1,53 @@
+// The commonest sampler, linear with zeros or border padding, has a plan with no special cases.
+//
+// Linear weights are a tent that falls to zero a pixel away. With the two taps moved inside the
+// image that is already zeros padding, and border padding only clamps the position first.
+#pragma once
+
+#include "core/boundaries.h"
+#include "cpu/points.h"
+
+namespace torch_phi::PHI_TARGET {
+
+// Whether a run of taps fits in the image, and there takes the filter's own weights.
+inline bool has_plain_interior(const Sampling& job) {
+  for (int a = 0; a < job.rank; ++a) {
+    if (job.rule.order[a] > 0 || job.image.size[a] < job.rule.taps) return false;
+  }
+  return true;
+}
+
+inline bool has_tents(const Sampling& job) {
+  const Padding padding = job.rule.padding;
+  return job.rule.taps == 2 && job.fill == 0 && has_plain_interior(job) &&
+         (padding == Padding::Constant || padding == Padding::Border);
+}
+
+template <class V>
+struct Tent {
+  OffsetOf<V> offset;  // of the first tap
+  V weight[2], slope[2];
+
+  Tent() = default;
+  PHI_INLINE Tent(V coordinate, const ImageAxis<RealOf<V>>& axis, bool border) {
+    V position = axis.position(coordinate), gain = splat<V>(axis.gain);
+    if (border) clip(position, gain, 0, axis.last);
+    const V first = Lane<V>::floor(clamp(position, 0, axis.last - 1));
+    offset = Lane<V>::to_offset(first) * axis.stride;
+    const V t = position - first;
+    weight[0] = border ? 1 - t : larger(smaller(1 - t, 1 + t), V{});
+    weight[1] = border ? t : larger(smaller(t, 2 - t), V{});
+    const V cell = Lane<V>::floor(t);
+    slope[0] = cell == 0 ? -gain : cell == -1 ? gain : V{};
+    slope[1] = cell == 0 ? gain : cell == 1 ? -gain : V{};
+  }
+};
+
+// Adds the gradient of a tile's coordinates through some channels, of which `upstream` has a row of
+// kTile each. Returns whether a NaN turned up, which may come from a tap that has no weight.
+template <class Real>
+bool add_tent_gradients(const Sampling& job, const Geometry<Real>& geometry,
+                        const Points<Real>& points, const void* image, int channels,
+                        const Real* upstream, Points<Real>& gradient);
+
+}  // namespace torch_phi::PHI_TARGET
