@@ -10,7 +10,7 @@ PIP := $(RUN) python -m pip install -q
 PYTEST := $(RUN) python -m pytest -q
 CXX_FILES = $(shell find csrc examples tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cl')
 
-.PHONY: demo train test sanitize lint format bench sweep gpu-check build
+.PHONY: demo train test sanitize lint format bench sweep gpu-check gpu-build gpu-test gpu-bench build
 
 demo: build $(VENV)/.demo
 	@$(RUN) python examples/demo.py $(if $(IMAGE),"$(IMAGE)")

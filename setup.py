@@ -18,7 +18,7 @@ from setuptools import Extension, setup
 from torch.utils import cpp_extension
 
 ROOT = Path(__file__).parent.resolve()
-SITE_PACKAGES = Path(torch.__file__).parent.parent
+SITE_PACKAGES = Path(torch.__file__).resolve().parent.parent
 TORCH_RELEASE = torch.__version__.split("+")[0]
 IS_X86 = platform.machine() in ("x86_64", "AMD64")
 STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
@@ -105,7 +105,7 @@ def find_cuda() -> Dependency | None:
 
 def find_onednn() -> Dependency | None:
     """The build under DNNLROOT, or else the one from oneDNN's own wheels."""
-    if sys.platform != "linux" or os.environ.get("TORCH_PHI_ONEDNN") == "0":
+    if sys.platform != "linux":
         return None
     if named := os.environ.get("DNNLROOT"):
         root = Path(named)
@@ -183,7 +183,12 @@ def run_paths(folders: list[Path]) -> list[str]:
         for f in folders
         if f.is_relative_to(SITE_PACKAGES)
     ]
-    lasting = [str(f) for f in folders if not f.is_relative_to(tempfile.gettempdir())]
+    lasting = [
+        str(f)
+        for f in folders
+        if f.is_relative_to(Path(sys.prefix).resolve())
+        or not f.is_relative_to(tempfile.gettempdir())
+    ]
     return beside + lasting
 
 

@@ -6,12 +6,9 @@ namespace {
 template <class Real>
 void read_affine(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,
                  Points<Real>& points) {
-  const View& theta = job.coords;
   const Extent<Real> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
   for (int d = 0; d < job.rank; ++d) {
-    const PixelMap<Real> map(geometry, job.rank, d, [&](int a) {
-      return load_any<Real>(theta.at(n, d), theta.dtype, a * theta.stride[0]);
-    });
+    const PixelMap<Real> map = pixel_map(job, geometry, n, d);
     for_each_row_stretch(job.out_size, begin, points.count,
                          [&](int p, int length, int64_t x, int64_t y, int64_t z) {
                            tabulate(points.along[d] + p, length, x,

@@ -53,6 +53,15 @@ Geometry<Real> geometry_of(const Sampling& job) {
   return {job.rule, job.image.size, job.image.stride, job.out_size};
 }
 
+// Where the points of an affine warp's batch item n lie along axis d.
+template <class Real>
+PHI_INLINE PixelMap<Real> pixel_map(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
+                                    int d) {
+  const View& theta = job.coords;
+  return {geometry, job.rank, d,
+          [&](int a) { return load_any<Real>(theta.at(n, d), theta.dtype, a * theta.stride[0]); }};
+}
+
 // The coordinates of `count` points of batch item n.
 template <class Real>
 void read_points(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,

@@ -25,7 +25,7 @@ struct Plan {
     }
     in_strips = narrow_pixels && shuffler.empty() && rows * 4 > kLanes<Work> * volumes.pixel;
     in_one_pass = std::is_floating_point_v<Work> && volumes.pixel >= 2 * kLanes<Work> &&
-                  x->shortest > 0 && x->longest <= 2 && y->shortest > 0 && y->longest == 2;
+                  x->shortest > 0 && x->longest == 2 && y->shortest > 0 && y->longest == 2;
     const int64_t moves = (in_length + out_length) * (in_strips ? 3 : 1);
     const int64_t row_cost = moves + x->taps * volumes.pixel;
     const int64_t x_first = static_cast<int64_t>(y->used.size()) * row_cost + y->taps * out_length;
@@ -105,7 +105,9 @@ class PlaneResizer {
   void resize(PlaneAt plane_at, int64_t first, int64_t last, To* out) {
     RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
     To* target = out + first * plan_.out_length;
-    if (plan_.x->is_identity || plan_.in_one_pass) {
+    if (plan_.in_one_pass) {
+      if constexpr (std::is_floating_point_v<Work>) both_ways(cursor, last - first, target);
+    } else if (plan_.x->is_identity) {
       for (int64_t r = first; r < last; ++r, target += plan_.out_length)
         down_columns(cursor, target);
     } else if (plan_.rows_first && !y_.is_identity) {
@@ -127,12 +129,23 @@ class PlaneResizer {
     for (int64_t k = 0; k < span.count; ++k) {
       rows[k] = cursor.data() + (span.first + k) * plan_.row_stride;
     }
-    if (!plan_.in_one_pass || plan_.x->is_identity) {
-      blend_rows<Work>(y_, cursor.row, rows, plan_.in_length, target);
-    } else if constexpr (std::is_floating_point_v<Work>) {
-      blend_both_ways<Work>(*plan_.x, y_, cursor.row, rows, plan_.volumes.pixel, target);
-    }
+    blend_rows<Work>(y_, cursor.row, rows, plan_.in_length, target);
     cursor.advance();
+  }
+
+  template <class From, class To>
+  void both_ways(RowCursor<From, PlaneAt>& cursor, int64_t rows, To* target) {
+    while (rows > 0) {
+      const int64_t j = cursor.row;
+      const Span span = y_.spans[j];
+      const bool twins = rows > 1 && j + 1 < y_.rows() && y_.spans[j + 1].first == span.first &&
+                         y_.spans[j + 1].count == span.count;
+      const auto blend =
+          twins ? blend_both_ways<2, Work, From, To> : blend_both_ways<1, Work, From, To>;
+      blend(*plan_.x, y_, j, cursor.data() + span.first * plan_.row_stride,
+            cursor.data() + (span.end() - 1) * plan_.row_stride, plan_.volumes.pixel, target);
+      for (int r = 0; r <= twins; ++r, --rows, target += plan_.out_length) cursor.advance();
+    }
   }
 
   template <class From, class To>

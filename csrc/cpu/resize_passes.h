@@ -36,26 +36,46 @@ void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, cons
   }
 }
 
-// A bilinear row of wide pixels in one pass, from at most two rows of at most two taps.
-template <class Work, class From, class To>
-void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j,
-                     const From* const* rows, int64_t pixel, To* target) {
-  const int64_t count = y.spans[j].count;
-  const From *upper = rows[0], *lower = rows[count - 1];
-  // A single tap is read twice at half its weight, since zero times infinity is NaN.
-  const auto two_weights = [](const Work* row, int64_t taps) {
-    return taps > 1 ? std::pair(row[0], row[1]) : std::pair(row[0] / 2, row[0] / 2);
-  };
-  const auto [top, bottom] = two_weights(y.row(j), count);
-  const Span* spans = x.spans.data();
+// A single tap is read twice at half its weight, since zero times infinity is NaN.
+template <class Work>
+PHI_INLINE std::pair<Work, Work> two_weights(const Work* weights, int64_t count) {
+  return count > 1 ? std::pair(weights[0], weights[1]) : std::pair(weights[0] / 2, weights[0] / 2);
+}
+
+// `Rows` bilinear rows of wide pixels in one pass. They start at row j, and all lie between the
+// same two input rows.
+template <int Rows, class Work, class From, class To>
+void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j, const From* upper,
+                     const From* lower, int64_t pixel, To* target) {
+  using V = Vec<Work>;
+  constexpr int kCount = kLanes<Work>;
+  const int64_t row_length = x.rows() * pixel, width = x.width;
+  V top[Rows], bottom[Rows];
+  for (int r = 0; r < Rows; ++r) {
+    const auto weights = two_weights(y.row(j + r), y.spans[j].count);
+    top[r] = splat<V>(weights.first), bottom[r] = splat<V>(weights.second);
+  }
   const Work* weights = x.weights.data();
-  for (int64_t i = x.rows(), width = x.width; i > 0;
-       --i, ++spans, weights += width, target += pixel) {
-    const int64_t first = spans->first * pixel, second = (spans->end() - 1) * pixel;
-    const auto [left, right] = two_weights(weights, spans->count);
-    const From* const taps[] = {upper + first, upper + second, lower + first, lower + second};
-    const Work products[] = {top * left, top * right, bottom * left, bottom * right};
-    blend_few<4, From>([&](int k) { return taps[k]; }, products, pixel, target);
+  for (const Span span : x.spans) {
+    const int64_t first = span.first * pixel, second = (span.end() - 1) * pixel;
+    const auto sides = two_weights(weights, span.count);
+    for_each_vector<2 * kCount>(pixel, [&](int64_t line) PHI_LAMBDA {
+      prefetch(lower + second + line, kAhead / 2 / sizeof(From));
+      PHI_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        const int64_t i = line + half * kCount;
+        const V above =
+            sides.first * load(upper + first + i) + sides.second * load(upper + second + i);
+        const V below =
+            sides.first * load(lower + first + i) + sides.second * load(lower + second + i);
+        PHI_UNROLL
+        for (int r = 0; r < Rows; ++r) {
+          if (half == 0) prefetch(target + r * row_length + i, kAhead / 2 / sizeof(To));
+          store(target + r * row_length + i, top[r] * above + bottom[r] * below);
+        }
+      }
+    });
+    weights += width, target += pixel;
   }
 }
 

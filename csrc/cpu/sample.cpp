@@ -3,6 +3,7 @@
 #include "cpu/interleave.h"
 #include "cpu/parallel.h"
 #include "cpu/tap_list.h"
+#include "cpu/tents.h"
 #include "cpu/windows.h"
 #include "kernels/entry_points.h"
 
@@ -33,9 +34,17 @@ class TileSampler {
         is_photo_(is_photo(job)),
         planner_(window_planner<Real, Sum>(job)),
         kernel_(window_kernel<Sum>(job, lanes_)),
-        windows_(job, upcoming_offset(geometry_, job.rank)) {}
+        // With few points to an image, the next tile is much the same place in the next image.
+        windows_(job, job.values.size[0] <= kTile ? job.image.batch_stride
+                                                  : upcoming_offset(geometry_, job.rank)) {}
 
   void sample(int64_t n, int64_t begin, int count) {
+    if constexpr (std::is_same_v<Real, float>) {
+      if (job_.rule.source == Source::Affine && job_.rank == 2 && has_tents(job_)) {
+        plan_affine_image(job_, geometry_, n, begin, count, windows_);
+        if (!apply_windows(n, begin)) return;
+      }
+    }
     read_points(job_, geometry_, n, begin, count, points_);
     if (job_.image.plane_reach() > INT32_MAX) return sample_listed(n, begin, 0, count);
     planner_(points_, geometry_, job_.fill, windows_);

@@ -28,6 +28,15 @@ struct Tent {
   OffsetOf<V> offset;  // of the first tap
   V weight[2], slope[2];
 
+  // For a position in pixels that is known to lie between two centres. Leaves the slopes zero.
+  static PHI_INLINE Tent inside(V position, const ImageAxis<RealOf<V>>& axis) {
+    Tent tent{};
+    const V first = Lane<V>::floor(position);
+    tent.offset = Lane<V>::to_offset(first) * axis.stride;
+    filter_weights(position - first, 0, tent.weight);
+    return tent;
+  }
+
   Tent() = default;
   PHI_INLINE Tent(V coordinate, const ImageAxis<RealOf<V>>& axis, bool border) {
     V position = axis.position(coordinate), gain = splat<V>(axis.gain);

@@ -115,6 +115,41 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
 
 }  // namespace
 
+void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
+                       int64_t begin, int count, Windows<float>& windows) {
+  windows.count = count;
+  windows.wrapped = 0;
+  const PixelMap<float> maps[] = {pixel_map(job, geometry, n, 0), pixel_map(job, geometry, n, 1)};
+  const ImageAxis<float> image[] = {geometry.image[0], geometry.image[1]};
+  const Extent<float> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
+  const bool border = job.rule.padding == Padding::Border;
+  const auto write = [&](int p, const Tent<Floats>& x, const Tent<Floats>& y) PHI_LAMBDA {
+    store_bits(windows.start + p, x.offset + y.offset);
+    PHI_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      store(windows.weight[0][k] + p, x.weight[k]);
+      store(windows.weight[1][k] + p, y.weight[k]);
+    }
+  };
+  for_each_row_stretch(
+      job.out_size, begin, count,
+      [&](int first, int length, int64_t column, int64_t row, int64_t) PHI_LAMBDA {
+        Floats columns = lane_numbers<float>() + static_cast<float>(column);
+        for (int p = first; p < first + length;
+             p += kLanes<float>, columns += float{kLanes<float>}) {
+          const Floats x = maps[0].position(out, columns, row, 0),
+                       y = maps[1].position(out, columns, row, 0);
+          // A row enters and leaves the image once, so this branch is well predicted.
+          if (any(~((x >= 0) & (x < image[0].last) & (y >= 0) & (y < image[1].last)))) {
+            write(p, {x, image[0], border}, {y, image[1], border});
+          } else {
+            write(p, Tent<Floats>::inside(x, image[0]), Tent<Floats>::inside(y, image[1]));
+          }
+        }
+      });
+  write(count, {}, {});  // kernels read whole vectors
+}
+
 template <class Real, class Sum>
 WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
   return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {

@@ -12,7 +12,7 @@ namespace torch_phi::PHI_TARGET {
 
 template <class Sum>
 struct Windows {
-  alignas(32) int32_t start[kTile];
+  alignas(32) int32_t start[kTile + 8];
   alignas(32) Sum weight[kMaxRank][4][kTile + 16];
   alignas(32) Sum fill[kTile];
   int64_t step[kMaxRank][4];  // from a window's start to each of its taps
@@ -37,6 +37,10 @@ using WindowPlanner = void (*)(const Points<Real>&, const Geometry<Real>&, Real 
 
 template <class Real, class Sum>
 WindowPlanner<Real, Sum> window_planner(const Sampling& job);
+
+// Plans a tile of an affine warp of an image straight from theta. It needs has_tents(job).
+void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
+                       int64_t begin, int count, Windows<float>& windows);
 
 // What the lanes of a kernel's vectors run over.
 enum class Lanes {
