@@ -136,9 +136,11 @@ double direct_cycles(const ConvTranspose& job) {
       static_cast<double>(input.channels) * job.weight.channels * job.weight.pixels();
   const double elements = tiles * input.channels * tiling.plane +
                           static_cast<double>(out.batch) * out.channels * out.pixels();
+  // Channels-last data is transposed on the way in and out, and one by one if it has few channels.
+  const double per_element = out.channel_stride != 1 ? 0.5 : out.channels < 8 ? 2.5 : 1.2;
   const double rows = tiles * out.channels * tiling.y.tile * job.axis[1].stride;
-  return weights * (tiles * tiling.positions * kCyclesPerProduct + 3) +
-         elements * (out.channel_stride == 1 ? 1.2 : 0.5) + 30 * rows;
+  return weights * (tiles * tiling.positions * kCyclesPerProduct + 3) + elements * per_element +
+         30 * rows;
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -12,8 +12,13 @@ from torch import nn
 CONTROL_FLOW = (ast.If, ast.IfExp, ast.For, ast.While, ast.With, ast.Try, ast.AugAssign, ast.Assert)
 
 
+def methods_of(module: nn.Module) -> dict[str, list[ast.AST]]:
+    kind: type = type(module)
+    return parsed_methods(kind)
+
+
 @functools.lru_cache(maxsize=1024)
-def methods_of(kind: type) -> dict[str, list[ast.AST]]:
+def parsed_methods(kind: type) -> dict[str, list[ast.AST]]:
     """The methods that take an input, apart from torch's own. A name lists all its overrides."""
     found: dict[str, list[ast.AST]] = {}
     for owner in kind.__mro__:
@@ -31,7 +36,7 @@ def methods_of(kind: type) -> dict[str, list[ast.AST]]:
 
 
 def trees_of(module: nn.Module) -> list[ast.AST]:
-    return [tree for trees in methods_of(type(module)).values() for tree in trees]
+    return [tree for trees in methods_of(module).values() for tree in trees]
 
 
 def nodes_of(module: nn.Module) -> Iterator[ast.AST]:
@@ -44,7 +49,7 @@ def text_of(trees: list[ast.AST]) -> str:
 
 def entry_points(module: nn.Module) -> list[str]:
     """`forward`, and the other public methods that may run the module's layers."""
-    methods = methods_of(type(module))
+    methods = methods_of(module)
     members = "|".join(map(re.escape, ["forward", *module._modules, *methods]))
     others = [
         name
@@ -88,4 +93,4 @@ def is_straight_line(module: nn.Module) -> bool:
         )
         if isinstance(node, CONTROL_FLOW) or calls_helper or reads_setting:
             return False
-    return "forward" in methods_of(type(module))
+    return "forward" in methods_of(module)
