@@ -169,7 +169,8 @@ at::Tensor tamed_grid(const at::Tensor& grid, const at::Tensor& input, bool alig
 }  // namespace
 
 std::string status() {
-  return c10::str("cuDNN ", cudnnGetVersion());
+  // Asking the library itself would make every import load it.
+  return c10::str("built for cuDNN ", CUDNN_MAJOR, ".", CUDNN_MINOR);
 }
 
 void affine_grid(const at::Tensor& theta, bool align_corners, const at::Tensor& grid) {
