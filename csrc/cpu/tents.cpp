@@ -49,8 +49,9 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
       PHI_UNROLL
       for (int a = 0; a < Rank; ++a) {
         const V *factor = a == d ? tents[a].slope : tents[a].weight, *terms = a == 0 ? dots : sums;
+        const int pairs = kTaps >> (a + 1);
         PHI_UNROLL
-        for (int i = 0; i < kTaps >> (a + 1); ++i)
+        for (int i = 0; i < pairs; ++i)
           sums[i] = factor[0] * terms[2 * i] + factor[1] * terms[2 * i + 1];
       }
       nan |= sums[0] != sums[0];
