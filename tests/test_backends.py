@@ -1,8 +1,7 @@
 """cuDNN, oneDNN, and Paddle's kernel form of resizing."""
 
-import platform
-import sys
 from functools import partial
+from importlib.metadata import distributions
 
 import pytest
 import reference
@@ -23,8 +22,8 @@ def test_the_report_names_every_backend():
     assert all(name in report for name in ("kernels", "CUDA", "cuDNN", "oneDNN", "OpenCL"))
 
 
-@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no wheel")
-def test_pip_brings_onednn():
+@pytest.mark.skipif(not list(distributions(name="onednn-devel-cpu-gomp")), reason="no oneDNN wheel")
+def test_the_build_finds_onednn():
     assert HAS_ONEDNN
 
 
