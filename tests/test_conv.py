@@ -166,6 +166,13 @@ def test_an_empty_channel_axis(device, inputs, outputs):
     assert not x.grad.any() and (bias.grad == 16).all()
 
 
+def test_a_weight_with_ambiguous_strides_has_a_gradient(device):
+    x = laid_out(random((2, 1, 3, 3), torch.float64), "cropped", device)
+    weight = laid_out(random((1, 2, 1, 2), torch.float64), "reversed", device).requires_grad_()
+    phi.conv_transpose2d(x, weight).sum().backward()
+    torch.testing.assert_close(weight.grad, x.sum().expand_as(weight))
+
+
 def test_an_edit_through_data_is_seen(device):
     layer = torch_phi.nn.ConvTranspose2d(128, 32, 4, 2, 1, bias=False, device=device)
     x = torch.rand(2, 128, 16, 16, device=device)

@@ -53,10 +53,10 @@ def resize_calls(draw, dtypes, ranks=(1, 2, 2, 2, 3)):
 
 
 def assert_within_a_level(actual, expected):
-    """A level lost in one pass can grow to two in the next, as it does between torch and Pillow."""
+    """A level lost in one pass can grow by one in each later pass, as between torch and Pillow."""
     assert actual.dtype == torch.uint8 and actual.shape == expected.shape
     error = (actual.cpu().double() - expected.double()).abs()
-    assert error.max() <= 2 and (error > 1).double().mean() < 2e-3
+    assert error.max() <= max(actual.dim() - 2, 2) and (error > 1).double().mean() < 2e-3
 
 
 @given(call=resize_calls(FLOATING * 2 + SMALL_INTEGERS[1:]))

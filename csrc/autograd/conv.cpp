@@ -51,10 +51,12 @@ std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
   const auto symbolic = [](const ConvOptions::Pair& pair) {
     return c10::fromIntArrayRefSlow(pair);
   };
+  // ATen fails on strides that are channels-last by one of its tests and not by another.
+  const Tensor filters = call.tensor(1).contiguous(call.tensor(1).suggest_memory_format());
   const auto [input, weight, unused] = at::convolution_backward_symint(
-      full, call.tensor(0), call.tensor(1), std::nullopt, symbolic(options.stride),
-      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
-      symbolic(aten.output_padding), options.groups, {wanted[0], wanted[1], false});
+      full, call.tensor(0), filters, std::nullopt, symbolic(options.stride), symbolic(aten.padding),
+      symbolic(options.dilation), /*transposed=*/true, symbolic(aten.output_padding),
+      options.groups, {wanted[0], wanted[1], false});
   return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(), bias};
 }
 
