@@ -87,7 +87,8 @@ def run_rank(rank, meeting_place):
     x = random((4, 3, 5, 6), torch.float64)
     check_data_parallel(rank, x)
     check_sharding(x)
-    dist.destroy_process_group()
+    dist.barrier()
+    os._exit(0)  # gloo's threads can abort a process that is shutting its interpreter down
 
 
 def test_two_ranks(tmp_path):
