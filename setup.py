@@ -24,7 +24,7 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
 
 CXX_FLAGS = ["-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", "-Wextra"]
-CXX_FLAGS += ["-Wno-psabi", *(["-Werror"] if STRICT else [])]
+CXX_FLAGS += ["-Wno-psabi", "-DAT_PER_OPERATOR_HEADERS", *(["-Werror"] if STRICT else [])]
 NVCC_FLAGS = [
     "-O3",
     "-Xcompiler=-fvisibility=hidden",
@@ -125,6 +125,21 @@ def find_onednn() -> Dependency | None:
     )
 
 
+def groups_of(sources: list[str]) -> list[tuple[str, list[str], list[str]]]:
+    """The folder, sources and further flags of each run of the compiler."""
+    table = "csrc/kernels/table.cpp"
+    if table not in sources:
+        return [("python", sources, [])]
+    per_cpu = [source for source in sources if source.startswith("csrc/cpu/")]
+    once = [source for source in sources if source not in per_cpu and source != table]
+    if any(source.endswith(".cu") for source in once):
+        once.append(table)
+    return [("operators", once, ["-fopenmp", "-DPHI_TARGET=cuda"])] + [
+        (name, [*per_cpu, table], [*flags, f"-DPHI_TARGET={name}"])
+        for name, flags in CPU_TARGETS.items()
+    ]
+
+
 class Build(cpp_extension.BuildExtension):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, no_python_abi_suffix=True, **kwargs)
@@ -141,32 +156,21 @@ class Build(cpp_extension.BuildExtension):
 
     def build_extension(self, extension: Extension) -> None:
         compile_once = self.compiler.compile
-        self.compiler.compile = self.for_each_target(compile_once)
+        self.compiler.compile = self.in_groups(compile_once)
         try:
             super().build_extension(extension)
         finally:
             self.compiler.compile = compile_once
 
     @staticmethod
-    def for_each_target(compile_once: Callable[..., list[str]]) -> Callable[..., list[str]]:
+    def in_groups(compile_once: Callable[..., list[str]]) -> Callable[..., list[str]]:
         def compile_all(sources: list[str], output_dir: str, **kwargs: Any) -> list[str]:
             flags = kwargs.pop("extra_postargs")
-
-            def build(name: str, subset: list[str], extra: list[str]) -> list[str]:
-                postargs = {"cxx": flags["cxx"] + extra, "nvcc": flags["nvcc"]}
+            objects = []
+            for name, subset, extra in groups_of(sources):
+                postargs = {"cxx": flags["cxx"] + extra, "nvcc": NVCC_FLAGS}
                 folder = f"{output_dir}/{torch.__version__}/{name}"
-                return compile_once(subset, output_dir=folder, extra_postargs=postargs, **kwargs)
-
-            table = "csrc/kernels/table.cpp"
-            per_cpu = [source for source in sources if source.startswith("csrc/cpu/")]
-            once = [source for source in sources if source not in per_cpu and source != table]
-            if any(source.endswith(".cu") for source in once):
-                once.append(table)
-            objects = build(
-                "operators", once, ["-fopenmp", "-DAT_PER_OPERATOR_HEADERS", "-DPHI_TARGET=cuda"]
-            )
-            for name, extra in CPU_TARGETS.items():
-                objects += build(name, [*per_cpu, table], [*extra, f"-DPHI_TARGET={name}"])
+                objects += compile_once(subset, folder, extra_postargs=postargs, **kwargs)
             return objects
 
         return compile_all
@@ -192,11 +196,14 @@ def run_paths(folders: list[Path]) -> list[str]:
     return beside + lasting
 
 
-def operator_library(optional: list[Dependency]) -> Extension:
+def cxx_flags(include_dirs: list[Path]) -> list[str]:
     # As system headers, so that warnings come from this project alone. oneDNN's come before
     # torch's, which holds those of another version.
-    folders = [folder for dependency in optional for folder in dependency.include_dirs]
-    headers = [f"-isystem{folder}" for folder in [*folders, *cpp_extension.include_paths()]]
+    return CXX_FLAGS + [f"-isystem{f}" for f in [*include_dirs, *cpp_extension.include_paths()]]
+
+
+def operator_library(optional: list[Dependency]) -> Extension:
+    headers = [folder for dependency in optional for folder in dependency.include_dirs]
     macros = [dependency.macro for dependency in optional] + (["PHI_WITH_AVX2"] if IS_X86 else [])
     libraries = [SITE_PACKAGES / "torch/lib", *(f for each in optional for f in each.library_dirs)]
     return cpp_extension.CppExtension(
@@ -209,9 +216,15 @@ def operator_library(optional: list[Dependency]) -> Extension:
         library_dirs=[str(folder) for folder in libraries],
         runtime_library_dirs=run_paths(libraries),
         define_macros=[(macro, None) for macro in macros],
-        extra_compile_args={"cxx": CXX_FLAGS + headers, "nvcc": NVCC_FLAGS},
+        extra_compile_args={"cxx": cxx_flags(headers), "nvcc": NVCC_FLAGS},
         extra_link_args=[arg for dependency in optional for arg in dependency.link_args],
         py_limited_api=True,  # links no Python, so that libtorch programs can load the library
+    )
+
+
+def python_module() -> Extension:
+    return cpp_extension.CppExtension(
+        "torch_phi._calls", files("csrc/python/*.cpp"), extra_compile_args={"cxx": cxx_flags([])}
     )
 
 
@@ -220,7 +233,7 @@ if torch.__version__ < "2.11":
 
 found = [dependency for dependency in (find_onednn(), find_cuda()) if dependency]
 setup(
-    ext_modules=[operator_library(found)],
+    ext_modules=[operator_library(found), python_module()],
     cmdclass={"build_ext": Build},
     install_requires=[f"torch=={TORCH_RELEASE}", *(r for each in found for r in each.requires)],
 )

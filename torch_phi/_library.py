@@ -31,6 +31,19 @@ def preload_onednn() -> None:
                 ctypes.CDLL(str(file.locate()))
 
 
+def install_shortcuts() -> None:
+    """Gives each operator that returns tensors a faster binding, which TorchScript knows too."""
+    calls = importlib.import_module("torch_phi._calls")
+    for name in torch._C._dispatch_get_all_op_names():
+        namespace, _, short_name = name.partition("::")
+        if namespace == "phi" and short_name not in ("_build_info", "_trace_size"):
+            operator = getattr(torch.ops.phi, short_name)
+            shortcut = calls.shortcut(name, operator._op)
+            shortcut.__module__ = operator._op.__module__
+            torch.jit._builtins._register_builtin(shortcut, name)
+            operator._op = shortcut
+
+
 def library_path() -> Path:
     """The shared library that a libtorch program loads to get the ``phi::`` operators."""
     return LIBRARY
@@ -39,3 +52,4 @@ def library_path() -> Path:
 check_build(PACKAGE / "built_with_torch.txt", torch.__version__)
 preload_onednn()
 torch.ops.load_library(str(LIBRARY))
+install_shortcuts()

@@ -52,8 +52,6 @@ def grid_sample(
     Points are (x, y, z), from -1 to 1 across the image, or in pixels with ``pixel_coords``.
     ``padding_mode`` is "zeros", "border", "reflection", "circular", or "constant" with ``fill``.
     """
-    if fill == 0 and not pixel_coords and backend == "auto":  # each argument costs a small call 4%
-        return torch.ops.phi.grid_sampler(input, grid, mode, padding_mode, align_corners)
     return torch.ops.phi.grid_sampler(
         input, grid, mode, padding_mode, align_corners, fill, pixel_coords, backend
     )
