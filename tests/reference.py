@@ -105,30 +105,34 @@ def flow_warp(input, flow, mode="bilinear", padding_mode="zeros", fill=0.0):
 
 
 def resize_matrix(length, out, mode, scale=None, aligned=False, antialias=False):
-    """The [out, length] matrix that resizes one axis."""
-    if length == out and (mode.endswith("linear") or antialias):
-        return np.eye(out)
+    """The sparse [out, length] matrix that resizes one axis."""
     ratio = 1 / scale if scale else length / out
     if aligned:
         ratio = (length - 1) / (out - 1) if out > 1 else 0
-    matrix = np.zeros((out, length))
-    for j, row in enumerate(matrix):
-        if mode.startswith("nearest"):
-            centre = np.float32(j + 0.5 * (mode == "nearest-exact")) * np.float32(ratio)
-            row[min(int(centre), length - 1)] = 1
-        elif mode == "area":
-            row[j * length // out : -(-(j + 1) * length // out)] = 1
-        elif antialias:
-            x = (np.arange(length) + 0.5 - ratio * (j + 0.5)) / max(ratio, 1)
-            lanczos = np.sinc(x) * np.sinc(x / 3) * (abs(x) < 3)
-            row[:] = {"bicubic": keys(x, -0.5), "lanczos": lanczos}.get(mode, (1 - abs(x)).clip(0))
-        else:
-            position = ratio * j if aligned else ratio * (j + 0.5) - 0.5
-            for i in range(math.floor(position) - 1, math.floor(position) + 3):
-                x = i - position
-                weight = keys(x, -0.75) if mode == "bicubic" else max(1 - abs(x), 0)
-                row[min(max(i, 0), length - 1)] += weight
-    return matrix / matrix.sum(1, keepdims=True)
+    j = np.arange(out)[:, None]
+    if length == out and (mode.endswith("linear") or antialias):
+        pixels, weights = j, np.ones_like(j)
+    elif mode.startswith("nearest"):
+        centre = np.float32(j + 0.5 * (mode == "nearest-exact")) * np.float32(ratio)
+        pixels, weights = centre.astype(int), np.ones_like(j)
+    elif mode == "area":
+        pixels = j * length // out + np.arange(length // out + 2)
+        weights = pixels < -(-(j + 1) * length // out)
+    elif antialias:
+        centre, reach = ratio * (j + 0.5), math.ceil(3 * max(ratio, 1)) + 1
+        pixels = centre.astype(int) + np.arange(-reach, reach + 1)
+        x = (pixels + 0.5 - centre) / max(ratio, 1)
+        lanczos = np.sinc(x) * np.sinc(x / 3) * (abs(x) < 3)
+        weights = {"bicubic": keys(x, -0.5), "lanczos": lanczos}.get(mode, (1 - abs(x)).clip(0))
+        weights = weights * ((pixels >= 0) & (pixels < length))
+    else:
+        position = ratio * j if aligned else ratio * (j + 0.5) - 0.5
+        pixels = np.floor(position).astype(int) + np.arange(-1, 3)
+        x = pixels - position
+        weights = keys(x, -0.75) if mode == "bicubic" else (1 - abs(x)).clip(0)
+    places = np.stack(np.broadcast_arrays(j, pixels.clip(0, length - 1))).reshape(2, -1)
+    values = (weights / weights.sum(1, keepdims=True)).flatten()
+    return torch.sparse_coo_tensor(places, values, (out, length), check_invariants=True)
 
 
 def interpolate(
@@ -143,7 +147,8 @@ def interpolate(
         if input.dtype == torch.uint8 and out == length and mode == "bicubic":
             continue
         matrix = resize_matrix(length, out, mode, scale, align_corners, antialias)
-        result = (result.movedim(axis + 2, -1) @ torch.from_numpy(matrix).T).movedim(-1, axis + 2)
+        columns = result.movedim(axis + 2, 0)
+        result = (matrix @ columns.flatten(1)).view(out, *columns.shape[1:]).movedim(0, axis + 2)
         if input.dtype == torch.uint8:
             result = (result + 0.5).floor().clamp(0, 255)
     return result

@@ -126,6 +126,38 @@ def test_sizes_that_take_several_threads_and_strips(device, shape, options, dtyp
     assert_gradients(ours, exact, [image], torch.rand_like(out))
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "sliced"])
+@pytest.mark.parametrize(
+    ("shape", "size", "options"),
+    [
+        ((1, 1, 1, 30_011), (1, 70_001), {"mode": "nearest-exact"}),
+        ((1, 3, 1, 90_001), (1, 37), {"mode": "nearest-exact"}),
+        ((2, 3, 1, 20_011), (1, 41_003), {"mode": "bilinear"}),
+        ((1, 2, 70_001, 1), (33_013, 1), {"mode": "bilinear", "align_corners": True}),
+        ((1, 2, 17, 9_001), (17, 17_011), {"mode": "bicubic"}),
+        ((1, 9, 1, 50_021), (1, 1_003), {"mode": "bicubic", "antialias": True}),
+        ((1, 5, 1, 80_021), (1, 3), {"mode": "area"}),
+        ((1, 2, 20, 70_001), (20, 30_011), {"mode": "area"}),
+        ((1, 1, 1, 3), (1, 70_001), {"mode": "bilinear"}),
+    ],
+)
+def test_long_signals(device, shape, size, options, layout):
+    """These are resized in segments."""
+    signal = laid_out(random(shape), layout, device)
+    ours, exact = (partial(module.interpolate, size=size, **options) for module in (phi, reference))
+    assert_rounded(ours(signal), exact(signal))
+    assert_gradients(ours, exact, [signal], torch.rand_like(ours(signal)))
+    levels = laid_out(random(shape, torch.uint8), layout, device)
+    assert_within_a_level(ours(levels), exact(levels))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear", "bicubic"])
+def test_a_huge_expanded_image_is_not_copied(device, mode):
+    colour = torch.tensor([0.25, 0.5], device=device).view(1, 2, 1, 1)
+    out = phi.interpolate(colour.expand(1, 2, 2**20, 2**20), (3, 9), mode=mode)
+    torch.testing.assert_close(out, colour.expand_as(out))
+
+
 @pytest.mark.parametrize("size", [(31, 47), (200, 333), (90, 50)])
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
 def test_antialiased_uint8_follows_pillow(device, mode, size):

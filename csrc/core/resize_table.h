@@ -37,6 +37,10 @@ PHI_INLINE int64_t nearest_pixel(const ResizeAxis& axis, int64_t j) {
   return smaller(pixel, axis.in - 1);
 }
 
+inline bool is_copy(const ResizeAxis& axis) {
+  return axis.in == axis.out && axis.filter == ResizeFilter::Nearest && axis.ratio == 1;
+}
+
 // Half the width of an antialiasing filter, before it is stretched.
 PHI_INLINE double filter_radius(ResizeFilter filter) {
   return filter == ResizeFilter::Linear ? 1 : filter == ResizeFilter::Cubic ? 2 : 3;
@@ -76,12 +80,16 @@ PHI_INLINE Span interpolating_row(const ResizeAxis& axis, int64_t j, Weight* wei
   double position = centres ? axis.ratio * (j + 0.5) - 0.5 : axis.ratio * j;
   position = clamp(position, K == 2 ? 0 : -1, axis.in - (K == 2 ? 1 : 0));
   const double cell = std::floor(position);
-  double filter[K], folded[K] = {};
+  double filter[K];
   filter_weights(position - cell, 0, filter);
-  const auto pixel = [&](int k) {
-    return smaller(larger<int64_t>(static_cast<int64_t>(cell) + k - kLeadingTaps<K>, 0),
-                   axis.in - 1);
-  };
+  const int64_t start = static_cast<int64_t>(cell) - kLeadingTaps<K>;
+  if (start >= 0 && start + K <= axis.in) {
+    PHI_UNROLL
+    for (int k = 0; k < K; ++k) weights[k] = static_cast<Weight>(filter[k]);
+    return {start, K};
+  }
+  double folded[K] = {};
+  const auto pixel = [&](int k) { return smaller(larger<int64_t>(start + k, 0), axis.in - 1); };
   const Span span{pixel(0), pixel(K - 1) - pixel(0) + 1};
   for (int k = 0; k < K; ++k) folded[pixel(k) - span.first] += filter[k];
   for (int k = 0; k < span.count; ++k) weights[k] = static_cast<Weight>(folded[k]);
@@ -112,47 +120,46 @@ PHI_INLINE Span area_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
   return {first, count};
 }
 
+// Writes the weights of output pixel j, and returns the input pixels that they belong to.
 template <class Weight>
-PHI_INLINE void fill_row(const ResizeAxis& axis, const Table<Weight>& table, int64_t j) {
-  Weight* weights = table.weights + j * table.width;
-  Span& span = table.spans[j];
-  if (axis.antialias) {
-    span = antialiased_row(axis, j, weights);
-  } else if (axis.filter == ResizeFilter::Linear) {
-    span = interpolating_row<2>(axis, j, weights);
-  } else if (axis.filter == ResizeFilter::Cubic) {
-    span = interpolating_row<4>(axis, j, weights);
-  } else if (axis.filter == ResizeFilter::Area) {
-    span = area_row(axis, j, weights);
-  } else {
-    span = {nearest_pixel(axis, j), 1};
+PHI_INLINE Span forward_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
+  if (axis.filter == ResizeFilter::Nearest) {
     weights[0] = 1;
+    return {nearest_pixel(axis, j), 1};
   }
+  if (axis.antialias) return antialiased_row(axis, j, weights);
+  if (axis.filter == ResizeFilter::Linear) return interpolating_row<2>(axis, j, weights);
+  if (axis.filter == ResizeFilter::Cubic) return interpolating_row<4>(axis, j, weights);
+  return area_row(axis, j, weights);
 }
 
-// The first row for which reached(span) holds, or `rows`. It must hold for all later rows too.
-template <class Weight, class Reached>
-PHI_INLINE int64_t first_row_where(const Table<Weight>& table, Reached reached) {
-  int64_t low = 0, high = table.rows;
+// The first j below `rows` for which reached(j) holds, or `rows`. It must hold for later ones too.
+template <class Reached>
+PHI_INLINE int64_t first_row_where(int64_t rows, Reached reached) {
+  int64_t low = 0, high = rows;
   while (low < high) {
     const int64_t middle = low + (high - low) / 2;
-    reached(table.spans[middle]) ? high = middle : low = middle + 1;
+    reached(middle) ? high = middle : low = middle + 1;
   }
   return low;
 }
 
-// Row i lists the outputs that read input pixel i. There may be none.
+// The first row that does not end before input pixel i.
 template <class Weight>
-PHI_INLINE void fill_transposed_row(const Table<Weight>& forward, const Table<Weight>& table,
-                                    int64_t i) {
-  const int64_t first = first_row_where(forward, [&](Span span) { return span.end() > i; });
+PHI_INLINE int64_t first_reader(const Table<Weight>& forward, int64_t i) {
+  return first_row_where(forward.rows, [&](int64_t j) { return forward.spans[j].end() > i; });
+}
+
+// The same for the transpose: the outputs that read input pixel i, from its first_reader on. There
+// may be none.
+template <class Weight>
+PHI_INLINE Span transposed_row(const Table<Weight>& forward, int64_t i, int64_t first,
+                               int64_t width, Weight* weights) {
   int64_t count = 0;
-  for (int64_t j = first; j < forward.rows && forward.spans[j].first <= i && count < table.width;
-       ++j) {
-    table.weights[i * table.width + count++] =
-        forward.weights[j * forward.width + i - forward.spans[j].first];
+  for (int64_t j = first; j < forward.rows && forward.spans[j].first <= i && count < width; ++j) {
+    weights[count++] = forward.weights[j * forward.width + i - forward.spans[j].first];
   }
-  table.spans[i] = {first, count};
+  return {first, count};
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -92,14 +92,19 @@ PHI_INLINE void blend(Run run, const int16_t* weights, int fraction_bits, int64_
   const int32_t half = (1 << fraction_bits) / 2;
 #ifdef __AVX2__
   // One instruction multiplies two taps of eight elements and adds the pairs.
-  const auto by_vectors = [&](auto taps) PHI_LAMBDA {
-    for_each_vector<32>(length, [&](int64_t i) PHI_LAMBDA {
+  const auto by_vectors = [&](auto taps, auto bytes) PHI_LAMBDA {
+    using Part = Vec<int64_t, decltype(bytes)::value>;
+    const auto read = [](const uint8_t* source) PHI_LAMBDA {
+      if constexpr (sizeof(Part) == 32) return load_bits<__m256i>(source);
+      return _mm256_castsi128_si256(_mm_loadu_si64(source));
+    };
+    for_each_vector<sizeof(Part)>(length, [&](int64_t i) PHI_LAMBDA {
       const __m256i zero = _mm256_setzero_si256();
       Ints sums[4] = {half + Ints{}, half + Ints{}, half + Ints{}, half + Ints{}};
       for (int64_t k = 0; k < taps; k += 2) {
         const __m256i pair = _mm256_set1_epi32(load_bits<int32_t>(weights + k));
-        const auto a = load_bits<__m256i>(run(k) + i);
-        const auto b = load_bits<__m256i>(run(smaller<int64_t>(k + 1, taps - 1)) + i);
+        const auto a = read(run(k) + i);
+        const auto b = read(run(smaller<int64_t>(k + 1, taps - 1)) + i);
         const __m256i low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
         sums[0] += Ints(_mm256_madd_epi16(_mm256_unpacklo_epi8(low, zero), pair));
         sums[1] += Ints(_mm256_madd_epi16(_mm256_unpackhi_epi8(low, zero), pair));
@@ -109,13 +114,16 @@ PHI_INLINE void blend(Run run, const int16_t* weights, int fraction_bits, int64_
       const auto whole = [&](int v) {
         return _mm256_srav_epi32(__m256i(sums[v]), _mm256_set1_epi32(fraction_bits));
       };
-      store_bits(target + i, _mm256_packus_epi16(_mm256_packs_epi32(whole(0), whole(1)),
-                                                 _mm256_packs_epi32(whole(2), whole(3))));
+      const __m256i first = _mm256_packs_epi32(whole(0), whole(1));
+      const __m256i levels = _mm256_packus_epi16(
+          first, sizeof(Part) == 32 ? _mm256_packs_epi32(whole(2), whole(3)) : first);
+      store_bits(target + i, load_bits<Part>(&levels));
     });
   };
   if (length >= 32) {
-    return count == 2 ? by_vectors(std::integral_constant<int, 2>{}) : by_vectors(count);
+    return count == 2 ? by_vectors(kConstant<2>, kConstant<32>) : by_vectors(count, kConstant<32>);
   }
+  if (length >= 8) return by_vectors(count, kConstant<8>);
 #endif
   constexpr int kBlock = 32;
   for (int64_t first = 0; first < length; first += kBlock) {

@@ -81,6 +81,13 @@ class Copy {
       }
       if (to_.column_stride == 1 && holds_pixels(from_)) return job.split_pixels();
     }
+    if (rows_ > 2 && rows_ < kCount && columns_ > kCount + 2) {
+      const bool reads_pixels = from_.row_stride == 1 && from_.column_stride >= rows_;
+      const bool writes_pixels = to_.row_stride == 1 && to_.column_stride == rows_;
+      if (writes_pixels && reads_pixels) return job.pack_pixels();
+      if (writes_pixels && from_.column_stride == 1) return job.join_wide_pixels();
+      if (reads_pixels && to_.column_stride == 1) return job.split_wide_pixels();
+    }
     if (to_.column_stride != 1) {
       return holds_pairs(to_) && from_.column_stride == 1 ? job.join_pairs() : job.to_strided();
     }
@@ -172,6 +179,34 @@ class Copy {
       for (int i = 0; i < kCount; ++i) store_half(target(0, c + i), pixels[i % 4], i / 4);
     });
     one_by_one(columns_ - 1);
+  }
+
+  // These three move a whole vector of each column, and so leave two columns to move apart.
+  PHI_INLINE void pack_pixels() const {
+    for (int64_t c = 0; c < columns_ - 2; ++c) store(target(0, c), load(source(0, c)));
+    one_by_one(columns_ - 2);
+  }
+
+  PHI_INLINE void join_wide_pixels() const {
+    for_each_vector<kCount>(columns_ - 2, [&](int64_t c) PHI_LAMBDA {
+      V pixels[kCount];
+      load_transposed<From>([&](int r) { return source(smaller<int64_t>(r, rows_ - 1), c); }, pixels);
+      PHI_UNROLL
+      for (int i = 0; i < kCount; ++i) store(target(0, c + i), pixels[i]);
+    });
+    one_by_one(columns_ - 2);
+  }
+
+  PHI_INLINE void split_wide_pixels() const {
+    for_each_vector<kCount>(columns_ - 2, [&](int64_t c) PHI_LAMBDA {
+      V rows[kCount];
+      load_transposed<From>([&](int i) { return source(0, c + i); }, rows);
+      PHI_UNROLL
+      for (int r = 0; r < kCount - 1; ++r) {
+        if (r < rows_) store(target(r, c), rows[r]);
+      }
+    });
+    one_by_one(columns_ - 2);
   }
 
   PHI_INLINE void from_strided() const {

@@ -78,6 +78,15 @@ PHI_INLINE void for_each_tile(int64_t points, int64_t first, int64_t last, Body 
   }
 }
 
+// Calls visitor(rank, padding) with compile-time constants.
+template <class Visitor>
+auto visit_rank_and_padding(const Sampling& job, Visitor visitor) {
+  return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
+    return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection, Padding::Circular>(
+        job.rule.padding, [&](auto padding) { return visitor(rank, padding); });
+  });
+}
+
 inline int taps_per_point(const Sampling& job) {
   const int k = job.rule.taps;
   return job.rank == 1 ? k : job.rank == 2 ? k * k : k * k * k;
@@ -85,9 +94,12 @@ inline int taps_per_point(const Sampling& job) {
 
 // Warps wander between rows in a way that hardware prefetchers cannot follow. But what lies this
 // far from a point's first tap, a little further along the outermost axis, will usually be needed
-// soon.
+// soon. With few points to an image, that is the same place in the next plane.
 template <class Real>
-int64_t upcoming_offset(const Geometry<Real>& geometry, int rank) {
+int64_t upcoming_offset(const Sampling& job, const Geometry<Real>& geometry) {
+  const View& image = job.image;
+  if (job.values.size[0] <= kTile) return image.channel_stride > 1 ? image.channel_stride : image.batch_stride;
+  const int rank = job.rank;
   const int64_t steps = geometry.rule.taps + (rank == 1 ? kTile : rank == 2);
   return steps * geometry.image[rank - 1].stride;
 }

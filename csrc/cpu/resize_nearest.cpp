@@ -1,8 +1,9 @@
 // Nearest resizing copies bytes, so it serves every type exactly.
-#include "cpu/parallel.h"
+#include <vector>
+
+#include "cpu/matrix_copy.h"
 #include "cpu/pixel_copy.h"
-#include "cpu/resize_planes.h"
-#include "cpu/resize_tables.h"
+#include "cpu/resize_segments.h"
 #include "cpu/shuffles.h"
 #include "kernels/entry_points.h"
 
@@ -13,18 +14,21 @@ namespace {
 // as when small pixels are repeated, that is one load and one shuffle.
 class RowCopier {
  public:
-  RowCopier(const HostTable<float>& table, int64_t pixel_bytes, [[maybe_unused]] int64_t in_pixels,
-            [[maybe_unused]] int64_t rows)
-      : table_(table), pixel_bytes_(pixel_bytes) {
+  // For the output pixels [first, last) of `rows` rows.
+  RowCopier(const ResizeAxis axis, int64_t first, int64_t last, const Volumes& volumes, [[maybe_unused]] int64_t rows)
+      : count_(last - first), pixel_bytes_(volumes.pixel * volumes.input.element_bytes), offsets_(count_) {
+    int64_t* offsets = offsets_.get();
+    const int64_t step = volumes.step * volumes.input.element_bytes;
+    for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
 #ifdef __AVX2__
     constexpr int64_t kRowsToRepayPlan = 32;
-    if (pixel_bytes < kBlock && rows >= kRowsToRepayPlan) plan_shuffles(in_pixels * pixel_bytes);
+    if (pixel_bytes_ < kBlock && rows >= kRowsToRepayPlan) plan_shuffles();
 #endif
   }
 
-  // Writes `repeats` rows, one after another.
-  void copy(const char* source, char* target, int64_t repeats) const {
-    const int64_t row_bytes = table_.rows() * pixel_bytes_;
+  // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
+  void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
+    const int64_t row_bytes = count_ * pixel_bytes_;
     const int64_t at_once =
         shuffles_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
     // With a single row, both stores go to it.
@@ -34,10 +38,10 @@ class RowCopier {
     } else if (!shuffles_.empty()) {
       shuffle(source, target, twin);
     } else {
-      copy_pixels(target, pixel_bytes_, table_.rows(),
-                  [source, spans = table_.spans.data(), bytes = pixel_bytes_](int64_t j) {
-                    return source + spans[j].first * bytes;
-                  });
+      copy_pixels(target, pixel_bytes_, count_, [source, offsets = offsets_.get(), ahead](int64_t j) {
+        prefetch(source + offsets[j], ahead);
+        return source + offsets[j];
+      });
     }
     for (int64_t r = at_once; r < repeats; ++r)
       std::memcpy(target + r * row_bytes, target, row_bytes);
@@ -53,8 +57,9 @@ class RowCopier {
 
   void copy_wide_pixels(const char* source, char* target, char* twin) const {
     const int64_t bytes = pixel_bytes_;
-    for (const Span& span : table_.spans) {
-      const char* pixel = source + span.first * bytes;
+    const int64_t* offsets = offsets_.get();
+    for (int64_t j = 0, count = count_; j < count; ++j) {
+      const char* pixel = source + offsets[j];
       for_each_vector<kWide>(bytes, [=](int64_t i) PHI_LAMBDA {
         const auto low = load_bits<Bytes>(pixel + i), high = load_bits<Bytes>(pixel + i + 32);
         for (char* row : {target + i, twin + i}) {
@@ -81,8 +86,9 @@ class RowCopier {
 #endif
   }
 
-  void plan_shuffles(int64_t in_bytes) {
-    const int64_t out_bytes = table_.rows() * pixel_bytes_;
+  void plan_shuffles() {
+    const int64_t in_bytes = offsets_.get()[count_ - 1] + pixel_bytes_;
+    const int64_t out_bytes = count_ * pixel_bytes_;
     if (in_bytes < kBlock || out_bytes < 2 * kBlock || larger(in_bytes, out_bytes) > INT32_MAX)
       return;
     bool fits = true;
@@ -91,7 +97,7 @@ class RowCopier {
       Shuffle block{0, 0, static_cast<int32_t>(to), {}};
       int64_t j = to / pixel_bytes_, byte = to % pixel_bytes_;
       for (int i = 0; i < 2 * kBlock; ++i) {
-        const int64_t pixel = table_.spans[j].first * pixel_bytes_;
+        const int64_t pixel = offsets_.get()[j];
         int32_t& window = i < kBlock ? block.from : block.from_high;
         if (i % kBlock == 0) window = smaller(pixel, in_bytes - kBlock);
         fits &= pixel + byte - window < kBlock;
@@ -103,33 +109,44 @@ class RowCopier {
     if (!fits) shuffles_.clear();
   }
 
-  const HostTable<float>& table_;
-  const int64_t pixel_bytes_;
+  const int64_t count_, pixel_bytes_;
+  const Scratch<int64_t> offsets_;  // of each output pixel's source, in bytes
   std::vector<Shuffle> shuffles_;
 };
 
+void copy_segment(const Segment& segment) {
+  const RowCopier copier(segment.job.axis[0], segment.first, segment.last, segment.volumes, segment.rows);
+  for (int64_t row = 0; row < segment.rows; ++row) {
+    copier.copy(segment.source<char>(row, 0), segment.target<char>(row), 1, kAhead);
+  }
+}
+
 }  // namespace
 
-void resize_nearest(const Resize& job, Runtime&) {
+void resize_nearest(const Resize& given, Runtime&) {
+  const Resize job = without_unit_axes(given);
+  if (is_long_signal(job)) return for_each_segment(job, copy_segment);
   const Volumes volumes(job);
-  const auto x = host_table<float>(job.axis[0], false), y = host_table<float>(job.axis[1], false),
-             z = host_table<float>(job.axis[2], false);
-  const int64_t height = y->rows(), depth = z->rows(), rows = volumes.count * depth * height;
-  const int64_t pixel_bytes = volumes.pixel * job.input.element_bytes;
-  const int64_t row_bytes = x->rows() * pixel_bytes;
+  const int64_t width = job.output.size[0], height = job.output.size[1], depth = job.output.size[2];
+  const int64_t rows = volumes.count * depth * height;
+  const int64_t row_bytes = width * volumes.pixel * job.input.element_bytes;
+  const RowCopier copier(job.axis[0], 0, width, volumes, rows);
   const int64_t row_stride = job.input.stride[1] * job.input.element_bytes;
-  const RowCopier copier(*x, pixel_bytes, job.input.size[0], rows);
+  const auto row_offset = [&](int64_t j) { return nearest_pixel(job.axis[1], j) * row_stride; };
 
   parallel_for(rows, row_bytes / 4 + 16, [&](int64_t first, int64_t last) {
     char* target = static_cast<char*>(job.output.data) + first * row_bytes;
     for (int64_t plane = first / height; plane * height < last; ++plane) {
-      const auto* slice =
-          static_cast<const char*>(volumes.slice(plane / depth, z->spans[plane % depth].first));
+      const int64_t z = nearest_pixel(job.axis[2], plane % depth);
+      const auto* slice = static_cast<const char*>(volumes.slice(plane / depth, z));
       const int64_t end = smaller(last - plane * height, height);
-      for (int64_t j = larger<int64_t>(first - plane * height, 0), next; j < end; j = next) {
-        for (next = j + 1; next < end && y->spans[next].first == y->spans[j].first;) ++next;
-        copier.copy(slice + y->spans[j].first * row_stride, target, next - j);
-        target += (next - j) * row_bytes;
+      int64_t j = larger<int64_t>(first - plane * height, 0), upcoming = row_offset(j);
+      while (j < end) {
+        const int64_t offset = upcoming, start = j;
+        while (++j < end && (upcoming = row_offset(j)) == offset) {
+        }
+        copier.copy(slice + offset, target, j - start, upcoming - offset);
+        target += (j - start) * row_bytes;
       }
     }
   });

@@ -1,17 +1,16 @@
-// The resizer's passes over whole rows: down the columns, and along W.
+// The resizer's loops over a table: down the columns, along a row, and both at once.
 #pragma once
 
 #include "cpu/blend.h"
-#include "cpu/matrix_copy.h"
 #include "cpu/resize_tables.h"
-#include "cpu/row_shuffler.h"
-#include "cpu/strips.h"
 
 namespace torch_phi::PHI_TARGET {
 
 // Work is the type of what lies between passes: float, double, or uint8_t in fixed point.
 template <class Work>
-using TableFor = HostTable<std::conditional_t<std::is_integral_v<Work>, int16_t, Work>>;
+using WeightFor = std::conditional_t<std::is_integral_v<Work>, int16_t, Work>;
+template <class Work>
+using TableFor = HostTable<WeightFor<Work>>;
 
 // Output row j, from the input rows that it reads.
 template <class Work, class From, class To>
@@ -21,10 +20,11 @@ void blend_rows(const TableFor<Work>& table, int64_t j, const From* const* rows,
                   table.spans[j].count, length, target);
 }
 
-// Output pixels [first, last) of a row whose pixel `origin` is at `source`.
-template <class Work, class From, class To, class Length>
+// Output pixels [first, last) of a row whose pixel `origin` is at `source`. Pixels lie `pixel`
+// elements apart, and `length` elements are blended for each.
+template <class Work, class From, class To, class Step, class Length>
 void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, const From* source,
-                  int64_t origin, Length pixel, To* target) {
+                  int64_t origin, Step pixel, Length length, To* target) {
   const Span* spans = table.spans.data();
   const auto* weights = table.row(first);
   const int64_t width = table.width;
@@ -32,7 +32,7 @@ void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, cons
   for (int64_t j = first; j < last; ++j, weights += width, target += pixel) {
     const From* start = source + (spans[j].first - origin) * pixel;
     blend<From, To>([=](int64_t k) { return start + k * pixel; }, weights, fraction_bits,
-                    spans[j].count, pixel, target);
+                    spans[j].count, length, target);
   }
 }
 
@@ -78,60 +78,5 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
     weights += width, target += pixel;
   }
 }
-
-// The pass along W, for up to `height` rows at a time.
-template <class Work>
-class RowResizer {
- public:
-  static constexpr int kRows = kLanes<Work>;
-
-  RowResizer(const TableFor<Work>& table, const RowShuffler& shuffler, int64_t pixel,
-             bool in_strips)
-      : height(in_strips          ? kRows
-               : shuffler.empty() ? 1
-                                  : shuffler.kRows),
-        table_(table),
-        shuffler_(shuffler),
-        pixel_(pixel),
-        room_(larger(kStripColumns / pixel, 2 * table.longest)),
-        strips_(in_strips ? 2 * room_ * pixel * kRows : 0) {}
-
-  // Both lists have room for `height` rows.
-  template <class From, class To>
-  void resize(const From** sources, To** targets, int count) const {
-    if (height == 1) {
-      return blend_pixels<Work>(table_, 0, table_.rows(), sources[0], 0, pixel_, targets[0]);
-    }
-    for (int r = count; r < height; ++r) sources[r] = sources[0], targets[r] = targets[0];
-    if constexpr (std::is_same_v<Work, float>) {
-      if (!shuffler_.empty()) return shuffler_.resize(sources, targets);
-    }
-    Work *in = strips_.get(), *out = in + room_ * pixel_ * kRows;
-    const Span* spans = table_.spans.data();
-    for (int64_t first = 0, last; first < table_.rows(); first = last) {
-      const int64_t origin = spans[first].first;
-      last = smaller(first + room_, table_.rows());
-      while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
-      load_strip(sources, origin * pixel_, (spans[last - 1].end() - origin) * pixel_, in);
-      if (pixel_ == 1) {
-        blend_pixels<Work>(table_, first, last, in, origin, std::integral_constant<int, kRows>{},
-                           out);
-      } else {
-        blend_pixels<Work>(table_, first, last, in, origin, pixel_ * kRows, out);
-      }
-      store_strip(out, first * pixel_, (last - first) * pixel_, targets);
-    }
-  }
-
-  const int height;
-
- private:
-  static constexpr int64_t kStripColumns = 384;  // two strips of this many vectors stay in L1
-
-  const TableFor<Work>& table_;
-  const RowShuffler& shuffler_;
-  const int64_t pixel_, room_;
-  const Scratch<Work> strips_;
-};
 
 }  // namespace torch_phi::PHI_TARGET

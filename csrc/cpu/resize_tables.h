@@ -1,6 +1,8 @@
 // Resize tables on the host, with the last few kept for the next call.
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include <memory>
 #include <vector>
 
@@ -12,13 +14,16 @@ namespace torch_phi::PHI_TARGET {
 template <class Weight>
 struct HostTable {
   int64_t width;  // even for int16_t, with zeros after each span's weights
-  std::vector<Span> spans;
+  c10::SmallVector<Span, 0> spans;  // which, unlike std::vector, can grow without being filled
   std::vector<Weight> weights;
   int fraction_bits = 0;
+  int64_t origin, reach;  // the input pixel that spans count from, and the length from there
 
-  int64_t shortest = INT64_MAX, longest = 0, taps = 0;  // over the spans' counts
-  bool is_identity = true;
+  int64_t shortest, longest, taps;  // over the spans' counts
 
+
+  // These are only for whole tables.
+  bool is_identity = false;
   // The input pixels that some span reads, and where each span starts in that list.
   std::vector<int64_t> used, first_used;
 
@@ -28,5 +33,13 @@ struct HostTable {
 
 template <class Weight>
 std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool transposed);
+
+// The output pixels that read some of the input pixels [first, last).
+Span readers_of(const ResizeAxis& axis, int64_t first, int64_t last);
+
+// Rows [first, last) alone.
+template <class Weight>
+HostTable<Weight> partial_table(const ResizeAxis& axis, bool transposed, int64_t first,
+                                int64_t last);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -11,8 +11,9 @@ constexpr int kMostTaps = 0;
 
 }  // namespace
 
-RowShuffler::RowShuffler(const HostTable<float>& table, int64_t pixel, int64_t in_length)
+RowShuffler::RowShuffler(const HostTable<float>& table, int64_t pixel)
     : out_length_(table.rows() * pixel), taps_per_vector_(table.longest) {
+  const int64_t in_length = table.reach * pixel;
   if (table.longest > kMostTaps || table.shortest == 0 || out_length_ < 8 || in_length < 8 ||
       in_length > smaller<int64_t>(3 * out_length_, INT32_MAX)) {
     return;

@@ -13,8 +13,8 @@ class RowShuffler {
   static constexpr int kRows = 4;  // rows that share each load of the plan
 
   RowShuffler() = default;
-  // Stays empty if the table does not suit it. Lengths count elements, `pixel` to a pixel.
-  RowShuffler(const HostTable<float>& table, int64_t pixel, int64_t in_length);
+  // Stays empty if the table does not suit it. A pixel has `pixel` elements.
+  RowShuffler(const HostTable<float>& table, int64_t pixel);
 
   bool empty() const { return taps_.empty(); }
 

@@ -34,15 +34,15 @@ class TileSampler {
         is_photo_(is_photo(job)),
         planner_(window_planner<Real, Sum>(job)),
         kernel_(window_kernel<Sum>(job, lanes_)),
-        // With few points to an image, the next tile is much the same place in the next image.
-        windows_(job, job.values.size[0] <= kTile ? job.image.batch_stride
-                                                  : upcoming_offset(geometry_, job.rank)) {}
+        windows_(job, upcoming_offset(job, geometry_)) {}
 
   void sample(int64_t n, int64_t begin, int count) {
     if constexpr (std::is_same_v<Real, float>) {
       if (job_.rule.source == Source::Affine && job_.rank == 2 && has_tents(job_)) {
         plan_affine_image(job_, geometry_, n, begin, count, windows_);
         if (!apply_windows(n, begin)) return;
+        read_points(job_, geometry_, n, begin, count, points_);
+        return sample_listed(n, begin, 0, count);
       }
     }
     read_points(job_, geometry_, n, begin, count, points_);

@@ -1,58 +1,24 @@
 // Nearest sampling copies bits, so it serves every type exactly.
 #include <vector>
 
-#include "core/stencil.h"
 #include "cpu/parallel.h"
+#include "cpu/picks.h"
 #include "cpu/pixel_copy.h"
-#include "cpu/points.h"
 #include "cpu/shuffles.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-template <class Real>
-struct Picks {
-  alignas(32) OffsetFor<Real> offset[kTile];
-  alignas(32) OffsetFor<Real> inside[kTile];  // all bits or none
-  int64_t upcoming;
-  int count;
-};
-
-template <class Real, int Rank>
-void pick(const Points<Real>& points, Geometry<Real> geometry, Picks<Real>& picks) {
-  using V = Vec<Real>;
-  const int count = picks.count = points.count;
-  for (int p = 0; p < count; p += kLanes<Real>) {
-    V coordinate[Rank];
-    OffsetOf<V> offset{};
-    MaskOf<V> within = ~OffsetOf<V>{};
-    PHI_UNROLL
-    for (int a = 0; a < Rank; ++a) {
-      const ImageAxis<Real>& axis = geometry.image[a];
-      coordinate[a] = load(points.along[a] + p);
-      const V cell = cell_of<1>(axis.position(coordinate[a])), index = clamp(cell, 0, axis.last);
-      within &= index == cell;
-      offset += Lane<V>::to_offset(index) * axis.stride;
-    }
-    // Only reflection and circular padding send a point that is outside anywhere but the edge.
-    const Padding padding = geometry.rule.padding;
-    if (padding > Padding::Border && any(~within))
-      offset = Taps<V, Rank, 1>(coordinate, geometry).offset_of(0);
-    store_bits(picks.offset + p, offset);
-    store_bits(picks.inside + p, padding == Padding::Constant ? within : ~OffsetOf<V>{});
-  }
-}
-
 template <class Real, class Bits>
 void copy_channel(const Picks<Real>& picks, const Bits* plane, Bits fill, Bits* target,
-                  int64_t stride) {
+                  int64_t stride, int64_t upcoming) {
   int p = 0;
   const int count = picks.count;
   if constexpr (sizeof(Bits) == 4 && sizeof(Real) == 4) {
     const float* floats = reinterpret_cast<const float*>(plane);
     for (; stride == 1 && p + kLanes<float> <= count; p += kLanes<float>) {
-      prefetch(plane + picks.offset[p], picks.upcoming);
+      prefetch(plane + picks.offset[p], upcoming);
       prefetch(target + p, kTile);
       Floats values;
       gather<1, float>([&](int i) { return floats + picks.offset[p + i]; }, &values);
@@ -60,6 +26,11 @@ void copy_channel(const Picks<Real>& picks, const Bits* plane, Bits fill, Bits* 
       store_bits(target + p, (Words(values) & inside) | (fill & ~inside));
     }
   }
+  if (picks.all_inside) {
+#pragma GCC unroll 4
+    for (; p < count; ++p) target[p * stride] = plane[picks.offset[p]];
+  }
+#pragma GCC unroll 4
   for (; p < count; ++p) {
     const auto inside = static_cast<Bits>(picks.inside[p]);
     target[p * stride] = (plane[picks.offset[p]] & inside) | (fill & ~inside);
@@ -70,8 +41,6 @@ template <class Real>
 void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
   const View &image = job.image, &out = job.values;
   const Geometry<Real> geometry = geometry_of<Real>(job);
-  const auto planner = visit_constant<1, 2, 3>(
-      job.rank, [](auto rank) { return &pick<Real, decltype(rank)::value>; });
   const bool whole_pixels = image.channel_stride == 1 && out.channel_stride == 1;
   const int64_t bytes = image.element_bytes;
   std::vector<char> fill_pixel(whole_pixels ? image.channels * bytes : 0);
@@ -80,11 +49,11 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
   }
 
   Points<Real> points;
-  Picks<Real> picks;
-  picks.upcoming = upcoming_offset(geometry, job.rank);
+  Picks<Real> picks(job, geometry);
+  const int64_t upcoming = upcoming_offset(job, geometry);
   for_each_tile(out.size[0], first, last, [&](int64_t n, int64_t begin, int count) {
     read_points(job, geometry, n, begin, count, points);
-    planner(points, geometry, picks);
+    picks.plan(points);
     if (whole_pixels) {
       const char *source = static_cast<char*>(image.at(n, 0)), *fill = fill_pixel.data();
       return copy_pixels(static_cast<char*>(out.at(n, 0, begin * out.stride[0])), fill_pixel.size(),
@@ -97,7 +66,7 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
       for (int64_t c = 0; c < image.channels; ++c) {
         copy_channel(picks, static_cast<const Bits*>(image.at(n, c)),
                      load_bits<Bits>(&job.fill_bits),
-                     static_cast<Bits*>(out.at(n, c, begin * out.stride[0])), out.stride[0]);
+                     static_cast<Bits*>(out.at(n, c, begin * out.stride[0])), out.stride[0], upcoming);
       }
     });
   });

@@ -1,91 +1,14 @@
 // The image's gradient. A thread owns some channels of one image and adds the points in order, so
 // there are no atomics, and the sums have the same bits at any thread count.
-#include <utility>
-
-#include "core/stencil.h"
 #include "cpu/parallel.h"
-#include "cpu/tap_list.h"
+#include "cpu/scatter_kernels.h"
 #include "cpu/tents.h"
-#include "cpu/windows.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
 constexpr int kBlock = 16;  // channels per task: a cache line for each pixel
-
-// Where a task adds up its channels.
-template <class Real>
-struct Sums {
-  Real* data;
-  int64_t channel_stride, pixel_stride;
-};
-
-// Adds Count vectors of Width channels at each tap. Points are `step` apart in `values`.
-template <class Real, int Width, int Count>
-void add_interleaved(const TapList<Real>& list, int count, const Real* values, int step,
-                     Sums<Real> sums) {
-  using V = Vec<Real, Width * sizeof(Real)>;
-  const int room = list.room, end = list.taps * room;
-  for (int p = 0; p < count; ++p) {
-    prefetch(sums.data, (list.offset[p] + list.upcoming) * sums.pixel_stride);
-    V value[Count];
-    PHI_UNROLL
-    for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + p * step + j * Width);
-#pragma GCC unroll 4
-    for (int i = p; i < end; i += room) {
-      const Real weight = list.weight[0][i];
-      if (weight == 0) continue;
-      Real* pixel = sums.data + list.offset[i] * sums.pixel_stride;
-      PHI_UNROLL
-      for (int j = 0; j < Count; ++j) {
-        store_bits(pixel + j * Width, load_bits<V>(pixel + j * Width) + weight * value[j]);
-      }
-    }
-  }
-}
-
-// The same sums from windows of two taps a side. Taps without weight are added too, so `values`
-// must be finite.
-template <class Real, int Width, int Count, int Rank>
-void add_windows(const Windows<Real>& windows, const int64_t* size, const Real* values, int step,
-                 Sums<Real> sums) {
-  using V = Vec<Real, Width * sizeof(Real)>;
-  constexpr int kTaps = kTapCount<Rank, 2>;
-  const int64_t x = sums.pixel_stride, y = x * size[0], z = y * size[1],
-                upcoming = windows.upcoming * x;
-  const int count = windows.count;
-  alignas(32) Real weights[kTaps + 1][kTile + 8];  // the last row is their sum
-  for (int p = 0; p < count; p += kLanes<Real>) {
-    Vec<Real> total{};
-    PHI_UNROLL
-    for (int t = 0; t < kTaps; ++t) {
-      Vec<Real> product = load(windows.weight[0][t % 2] + p);
-      PHI_UNROLL
-      for (int a = 1; a < Rank; ++a) product *= load(windows.weight[a][tap_along<2>(a, t)] + p);
-      store(weights[t] + p, product);
-      total += product;
-    }
-    store(weights[kTaps] + p, total);
-  }
-  for (int p = 0; p < count; ++p, values += step) {
-    if (load_bits<OffsetFor<Real>>(weights[kTaps] + p) == 0) continue;
-    Real* corner = sums.data + windows.start[p] * x;
-    if (Width > 1) prefetch(corner, upcoming);
-    V value[Count];
-    PHI_UNROLL
-    for (int j = 0; j < Count; ++j) value[j] = load_bits<V>(values + j * Width);
-    PHI_UNROLL
-    for (int t = 0; t < kTaps; ++t) {
-      Real* pixel =
-          corner + tap_along<2>(0, t) * x + tap_along<2>(1, t) * y + tap_along<2>(2, t) * z;
-      const Real weight = weights[t][p];
-      PHI_UNROLL
-      for (int j = 0; j < Count; ++j)
-        store_bits(pixel + j * Width, load_bits<V>(pixel + j * Width) + weight * value[j]);
-    }
-  }
-}
 
 // Reads up to a vector past `count`.
 template <class Real>
@@ -102,9 +25,11 @@ class Scatter {
     const View& image = job.image;
     const int64_t writes =
         job.values.size[0] * job.values.batch / image.batch * taps_per_point(job);
-    interleaved_ = image.channel_stride == 1 || (image.channels > 2 && writes >= image.pixels());
+    // Vectors of channels need sums of their own layout, which few writes do not repay.
+    const bool dense = writes >= image.pixels();
+    interleaved_ = channels_last() ? dense || image.channels >= 8 : dense && image.channels > 2;
     const bool enough_tasks = image.batch * ceil_div(image.channels, kBlock) >= thread_count();
-    block_ = enough_tasks ? kBlock : !interleaved_ ? 1 : kBlock / 2;
+    block_ = enough_tasks ? kBlock : interleaved_ || channels_last() ? kBlock / 2 : 1;
   }
 
   void run() const {
@@ -131,6 +56,8 @@ class Scatter {
     return {job.rule, size, stride, job.out_size};
   }
 
+  bool channels_last() const { return job_.image.channel_stride == 1; }
+
   int padded(int channels) const {
     if (!interleaved_) return channels;
     return channels <= 2 ? 2 : channels <= 4 ? 4 : channels <= 8 ? 8 : kBlock;
@@ -138,14 +65,14 @@ class Scatter {
 
   bool in_place(int channels) const {
     return job_.image.dtype == kDtypeOf<Real> && padded(channels) == channels &&
-           interleaved_ == (job_.image.channel_stride == 1);
+           (channels_last() || !interleaved_);
   }
 
   void run_task(int64_t n, int64_t c, int channels, Real* slab) const {
     const View& image = job_.image;
     const int64_t pixels = image.pixels(), width = padded(channels);
-    const int64_t image_pixel_stride = image.channel_stride == 1 ? image.channels : 1;
-    Sums<Real> sums = interleaved_ ? Sums<Real>{slab, 1, width} : Sums<Real>{slab, pixels, 1};
+    const int64_t image_pixel_stride = channels_last() ? image.channels : 1;
+    Sums<Real> sums = interleaved_ || channels_last() ? Sums<Real>{slab, 1, width} : Sums<Real>{slab, pixels, 1};
     if (in_place(channels)) {
       sums = {static_cast<Real*>(image.at(n, c)), image.channel_stride, image_pixel_stride};
     }
@@ -173,20 +100,12 @@ class Scatter {
                  Sums<Real> sums) const {
     const View& given = job_.values;
     const int width = interleaved_ ? padded(channels) : 1;
-    const auto adders = visit_constant<1, 2, 4, 8, kBlock>(width, [&](auto constant) {
-      constexpr int kAll = decltype(constant)::value;
-      constexpr int kWidth = kAll < kLanes<Real> ? kAll : kLanes<Real>, kCount = kAll / kWidth;
-      return std::pair(&add_interleaved<Real, kWidth, kCount>,
-                       visit_constant<1, 2, 3>(job_.rank, [](auto rank) {
-                         return &add_windows<Real, kWidth, kCount, decltype(rank)::value>;
-                       }));
-    });
-    const auto add_listed = adders.first;
-    const auto add_in_windows = adders.second;
+    const Adders<Real> add = adders_for<Real>(width, job_.rank);
     const bool tents = has_tents(job_) && job_.image.pixels() <= INT32_MAX;
     Points<Real> points;
     TapList<Real> list(job_, geometry_, false);
     Windows<Real> windows(job_, list.upcoming);
+    Picks<Real> picks(job_, geometry_);
     // The spare lanes of a padded pixel add up the next point's values, and are never copied out.
     const int step = interleaved_ ? channels : 1;
     alignas(64) Real values[(kTile + 1) * kBlock];
@@ -200,17 +119,22 @@ class Scatter {
       const auto part = [&](int i) {
         return Sums<Real>{sums.data + i * sums.channel_stride, 0, sums.pixel_stride};
       };
+      if (job_.rule.taps == 1) {
+        picks.plan(points);
+        for (int i = 0; i < channels; i += width) add.picks(picks, values + i * count, step, part(i));
+        return;
+      }
       if (tents && all_finite(values, count * channels)) {
         window_planner<Real, Real>(job_)(points, geometry_, 0, windows);
         for (int i = 0; i < channels; i += width)
-          add_in_windows(windows, job_.image.size, values + i * count, step, part(i));
+          add.windows(windows, job_.image.size, values + i * count, step, part(i));
         return;
       }
       for (int first = 0; first < count; first += list.room) {
         const int length = smaller(list.room, count - first);
         list.plan(points, first, length);
         for (int i = 0; i < channels; i += width) {
-          add_listed(list, length, values + i * count + first * step, step, part(i));
+          add.listed(list, length, values + i * count + first * step, step, part(i));
         }
       }
     });
@@ -218,7 +142,7 @@ class Scatter {
 
   const Sampling& job_;
   const Geometry<Real> geometry_;
-  bool interleaved_;  // whether sums are kept channels-last
+  bool interleaved_;  // whether all channels of a point are added at once
   int block_;
 };
 

@@ -24,6 +24,9 @@ using Vec = typename VectorType<T, Bytes>::type;
 template <class T>
 constexpr int kLanes = 32 / sizeof(T);
 
+template <int N>
+constexpr std::integral_constant<int, N> kConstant{};
+
 using Floats = Vec<float>;
 using Doubles = Vec<double>;
 using Ints = Vec<int32_t>;

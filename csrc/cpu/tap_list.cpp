@@ -37,10 +37,10 @@ TapList<Real>::TapList(const Sampling& job, const Geometry<Real>& geometry, bool
       taps(taps_per_point(job)),
       room(smaller(kTile, kCapacity / taps)),
       stencils(slopes ? job.rank : 1),
-      upcoming(upcoming_offset(geometry, job.rank)),
+      upcoming(upcoming_offset(job, geometry)),
       slopes(slopes),
       planner_(visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-        return visit_constant<1, 2, 4>(job.rule.taps, [](auto k) {
+        return visit_constant<2, 4>(job.rule.taps, [](auto k) {
           return &list_taps<Real, decltype(rank)::value, decltype(k)::value>;
         });
       })) {}

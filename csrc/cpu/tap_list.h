@@ -1,4 +1,4 @@
-// The general plan for sampling: an offset and a weight for every tap of every point. It can
+// The general plan for blending: an offset and a weight for every tap of every point. It can
 // express any padding and derivative, and its users depend on neither rank nor filter.
 #pragma once
 

@@ -11,9 +11,9 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
                    const T* image, int channels, const Real* upstream, Points<Real>& gradient) {
   using V = Vec<Real>;
   constexpr int kTaps = kTapCount<Rank, 2>;
-  const bool border = job.rule.padding == Padding::Border;
+  const Padding padding = job.rule.padding;
   const int64_t channel_stride = job.image.channel_stride,
-                upcoming = upcoming_offset(geometry, Rank);
+                upcoming = upcoming_offset(job, geometry);
   const int64_t step[] = {job.image.stride[0], job.image.stride[1], job.image.stride[2]};
   MaskOf<V> nan{};
   for (int p = 0, count = points.count; p < count; p += kLanes<Real>) {
@@ -21,7 +21,7 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
     OffsetOf<V> offset{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      tents[a] = {load(points.along[a] + p), geometry.image[a], border};
+      tents[a] = {load(points.along[a] + p), geometry.image[a], padding};
       offset += tents[a].offset;
     }
     OffsetFor<Real> start[kLanes<Real>];

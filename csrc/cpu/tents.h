@@ -1,7 +1,7 @@
-// The commonest sampler, linear with zeros or border padding, has a plan with no special cases.
+// The commonest sampler, linear with any of torch's paddings, has a plan with no special cases.
 //
 // Linear weights are a tent that falls to zero a pixel away. With the two taps moved inside the
-// image that is already zeros padding, and border padding only clamps the position first.
+// image that is already zeros padding, and border and reflection only move the position first.
 #pragma once
 
 #include "core/boundaries.h"
@@ -18,9 +18,7 @@ inline bool has_plain_interior(const Sampling& job) {
 }
 
 inline bool has_tents(const Sampling& job) {
-  const Padding padding = job.rule.padding;
-  return job.rule.taps == 2 && job.fill == 0 && has_plain_interior(job) &&
-         (padding == Padding::Constant || padding == Padding::Border);
+  return job.rule.taps == 2 && job.fill == 0 && has_plain_interior(job) && job.rule.padding != Padding::Circular;
 }
 
 template <class V>
@@ -38,14 +36,15 @@ struct Tent {
   }
 
   Tent() = default;
-  PHI_INLINE Tent(V coordinate, const ImageAxis<RealOf<V>>& axis, bool border) {
+  PHI_INLINE Tent(V coordinate, const ImageAxis<RealOf<V>>& axis, Padding padding) {
     V position = axis.position(coordinate), gain = splat<V>(axis.gain);
-    if (border) clip(position, gain, 0, axis.last);
+    const bool is_moved = padding != Padding::Constant;
+    if (is_moved) bound_position<2>(position, gain, axis, padding);
     const V first = Lane<V>::floor(clamp(position, 0, axis.last - 1));
     offset = Lane<V>::to_offset(first) * axis.stride;
     const V t = position - first;
-    weight[0] = border ? 1 - t : larger(smaller(1 - t, 1 + t), V{});
-    weight[1] = border ? t : larger(smaller(t, 2 - t), V{});
+    weight[0] = is_moved ? 1 - t : larger(smaller(1 - t, 1 + t), V{});
+    weight[1] = is_moved ? t : larger(smaller(t, 2 - t), V{});
     const V cell = Lane<V>::floor(t);
     slope[0] = cell == 0 ? -gain : cell == -1 ? gain : V{};
     slope[1] = cell == 0 ? gain : cell == 1 ? -gain : V{};

@@ -46,7 +46,7 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
   windows.wrapped |= uint32_t{any(wraps)} << p / windows.kGroup;
 }
 
-template <class Real, class Sum, int Rank, bool Border>
+template <class Real, class Sum, int Rank, Padding Rule>
 void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real,
                 Windows<Sum>& windows) {
   using V = Vec<Real>;
@@ -58,7 +58,7 @@ void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real
     OffsetOf<V> start{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      const Tent<V> tent(load(points.along[a] + p), image[a], Border);
+      const Tent<V> tent(load(points.along[a] + p), image[a], Rule);
       start += tent.offset;
       store_as(windows.weight[a][0] + p, tent.weight[0]);
       store_as(windows.weight[a][1] + p, tent.weight[1]);
@@ -122,7 +122,7 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
   const PixelMap<float> maps[] = {pixel_map(job, geometry, n, 0), pixel_map(job, geometry, n, 1)};
   const ImageAxis<float> image[] = {geometry.image[0], geometry.image[1]};
   const Extent<float> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
-  const bool border = job.rule.padding == Padding::Border;
+  const Padding padding = job.rule.padding;
   const auto write = [&](int p, const Tent<Floats>& x, const Tent<Floats>& y) PHI_LAMBDA {
     store_bits(windows.start + p, x.offset + y.offset);
     PHI_UNROLL
@@ -141,7 +141,7 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
                        y = maps[1].position(out, columns, row, 0);
           // A row enters and leaves the image once, so this branch is well predicted.
           if (any(~((x >= 0) & (x < image[0].last) & (y >= 0) & (y < image[1].last)))) {
-            write(p, {x, image[0], border}, {y, image[1], border});
+            write(p, {x, image[0], padding}, {y, image[1], padding});
           } else {
             write(p, Tent<Floats>::inside(x, image[0]), Tent<Floats>::inside(y, image[1]));
           }
@@ -156,8 +156,8 @@ WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
     constexpr int kRank = decltype(rank)::value;
     const bool plain = has_plain_interior(job);
     if (has_tents(job)) {
-      return job.rule.padding == Padding::Border ? &plan_tents<Real, Sum, kRank, true>
-                                                 : &plan_tents<Real, Sum, kRank, false>;
+      return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection>(job.rule.padding, [](auto padding) {
+        return &plan_tents<Real, Sum, kRank, decltype(padding)::value>; });
     }
     return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
       constexpr int kK = decltype(k)::value;

@@ -28,7 +28,8 @@ struct FillTables {
 
   PHI_INLINE void operator()(int64_t row) const {
     const int a = tables.axis_of(row);
-    fill_row(job.axis[a], tables.along[a], row);
+    const Table<Real>& table = tables.along[a];
+    table.spans[row] = forward_row(job.axis[a], row, table.weights + row * table.width);
   }
 };
 
@@ -38,7 +39,9 @@ struct TransposeTables {
 
   PHI_INLINE void operator()(int64_t row) const {
     const int a = tables.axis_of(row);
-    fill_transposed_row(forward.along[a], tables.along[a], row);
+    const Table<Real>&from = forward.along[a], &table = tables.along[a];
+    table.spans[row] = transposed_row(from, row, first_reader(from, row), table.width,
+                                      table.weights + row * table.width);
   }
 };
 

@@ -76,12 +76,12 @@ template <class Pointer>
 using Pointee = std::remove_pointer_t<Pointer>;
 
 // Calls `visitor` with `value` as a compile-time constant.
-template <int First, int... Rest, class Visitor>
-auto visit_constant(int value, Visitor visitor) {
+template <auto First, auto... Rest, class Visitor>
+auto visit_constant(decltype(First) value, Visitor visitor) {
   if constexpr (sizeof...(Rest) > 0) {
     if (value != First) return visit_constant<Rest...>(value, visitor);
   }
-  return visitor(std::integral_constant<int, First>{});
+  return visitor(std::integral_constant<decltype(First), First>{});
 }
 
 // One element of a type known only at run time.

@@ -34,6 +34,31 @@ void check_can_exist(c10::SymIntArrayRef shape) {
   }
 }
 
+c10::SymInt at_least_one(const c10::SymInt& length) {
+  return length.max(1);
+}
+
+int64_t at_least_one(int64_t length) {
+  return std::max<int64_t>(length, 1);
+}
+
+template <class Int>
+c10::SmallVector<Int, 5> dense_strides(c10::ArrayRef<Int> shape, bool channels_last) {
+  const int64_t rank = shape.size();
+  c10::SmallVector<Int, 5> strides(rank);
+  Int stride = 1;
+  const auto place = [&](int64_t dim) {
+    strides[dim] = stride;
+    stride *= at_least_one(shape[dim]);
+  };
+  channels_last &= rank > 2;
+  if (channels_last) place(1);
+  for (int64_t dim = rank - 1; dim >= 0; --dim) {
+    if (dim != 1 || !channels_last) place(dim);
+  }
+  return strides;
+}
+
 }  // namespace
 
 bool is_channels_last(const at::Tensor& tensor) {
@@ -51,21 +76,11 @@ bool is_channels_last(const at::Tensor& tensor) {
 at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
                     bool channels_last) {
   check_can_exist(shape);
-  const int64_t rank = shape.size();
-  Shape strides(rank);
-  c10::SymInt stride = 1;
-  const auto place = [&](int64_t dim) {
-    strides[dim] = stride;
-    stride *= shape[dim].max(1);
-  };
-  channels_last &= rank > 2;
-  if (channels_last) place(1);
-  for (int64_t dim = rank - 1; dim >= 0; --dim) {
-    if (dim != 1 || !channels_last) place(dim);
+  if (!options.device().is_cpu()) {
+    return at::empty_strided_symint(shape, dense_strides(shape, channels_last), options);
   }
-  if (!options.device().is_cpu()) return at::empty_strided_symint(shape, strides, options);
-  at::Tensor result = at::detail::empty_strided_cpu(C10_AS_INTARRAYREF_SLOW(shape),
-                                                    C10_AS_INTARRAYREF_SLOW(strides),
+  const c10::IntArrayRef sizes = C10_AS_INTARRAYREF_SLOW(shape);
+  at::Tensor result = at::detail::empty_strided_cpu(sizes, dense_strides(sizes, channels_last),
                                                     options.dtype().toScalarType());
   prefer_huge_pages(result);
   return result;
