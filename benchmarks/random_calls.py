@@ -36,6 +36,7 @@ class Call:
     module: torch.nn.Module | None = None
     held: int = 0  # how many of the last tensors the module holds itself
     differentiable: bool = True
+    in_stock: bool = False  # whether `stock` is the one function that override() replaces
 
 
 def random_layout(x: Tensor) -> Tensor:
@@ -54,7 +55,10 @@ def random_image(rank: int, dtypes: list[torch.dtype], most: float = MOST_ELEMEN
     while True:
         side = math.exp(random.uniform(math.log(8), math.log(longest)))
         size = [round(side * random.uniform(0.6, 1.4)) for _ in range(rank)]
-        batch, channels = random.choice([1, 1, 2, 8, 32]), random.choice([1, 2, 3, 3, 5, 16, 64, 256])
+        batch, channels = (
+            random.choice([1, 1, 2, 8, 32]),
+            random.choice([1, 2, 3, 3, 5, 16, 64, 256]),
+        )
         if batch * channels * math.prod(size) <= most * random.random():
             return random_layout(image((batch, channels, *size), random.choice(dtypes)))
 
@@ -95,6 +99,7 @@ def affine_grid() -> Call:
         lambda theta: F.affine_grid(theta, **options),
         phi.affine_grid,
         nn.AffineGrid(**options),
+        in_stock=True,
     )
 
 
@@ -111,6 +116,7 @@ def grid_sample() -> Call:
         lambda x, grid: stock_sample(x, grid, **options),
         phi.grid_sample,
         nn.GridSample(**options),
+        in_stock=x.dim() > 3 and x.dtype in FULL,
     )
 
 
@@ -176,6 +182,7 @@ def interpolate() -> Call:
         lambda x: F.interpolate(x, **options),
         phi.interpolate,
         nn.Upsample(**options),
+        in_stock=True,
     )
 
 
@@ -219,11 +226,19 @@ def conv_transpose2d() -> Call:
     x, layer, options = random_layer([torch.float32] * 4 + FLOATING)
     tensors = [x, *layer.parameters()]
     stock = stock_layer(options)
-    return Call("conv2d_transpose", tensors, options, stock, phi.conv_transpose2d, layer, held=2)
+    return Call(
+        "conv2d_transpose",
+        tensors,
+        options,
+        stock,
+        phi.conv_transpose2d,
+        layer,
+        held=2,
+        in_stock=True,
+    )
 
 
 def conv_transpose2d_int16() -> Call:
-    """Stock is given the weight already widened, and has only to find the largest result."""
     x, layer, options = random_layer([torch.float32])
     weight, bias = layer.requires_grad_(False).parameters()
     stock = stock_layer(options)
@@ -231,7 +246,7 @@ def conv_transpose2d_int16() -> Call:
         "conv2d_transpose_int16",
         [x, *phi.quantize_filter(weight), bias],
         options,
-        lambda x, *_: stock(x, weight, bias).abs().max(),
+        lambda x, levels, largest, bias: stock(x, levels * (largest / 32767), bias).abs().max(),
         phi.conv_transpose2d_int16,
         differentiable=False,
     )
@@ -242,8 +257,22 @@ def shape_or_type() -> Call:
     shape = [len(x), -1]
     calls = [
         Call("flatten", [x], {"start_dim": 1}, lambda x: x.flatten(1), phi.flatten, nn.Flatten(1)),
-        Call("reshape", [x], {"shape": shape}, lambda x: x.reshape(shape), phi.reshape, nn.Reshape(shape)),
-        Call("cast", [x], {"dtype": dtype}, lambda x: x.to(dtype, copy=True), phi.cast, nn.Cast(dtype)),
+        Call(
+            "reshape",
+            [x],
+            {"shape": shape},
+            lambda x: x.reshape(shape),
+            phi.reshape,
+            nn.Reshape(shape),
+        ),
+        Call(
+            "cast",
+            [x],
+            {"dtype": dtype},
+            lambda x: x.to(dtype, copy=True),
+            phi.cast,
+            nn.Cast(dtype),
+        ),
     ]
     return random.choice(calls)
 

@@ -19,7 +19,6 @@ from benchmarks.timing import keep_freed_memory, median_seconds
 
 SHORTEST_COUNTED = 50e-6
 LEVEL = 0.05  # two runs of the same code differ by up to this much
-OVERRIDDEN = ("affine_grid", "grid_sampler", "interpolate", "conv2d_transpose")
 
 
 @dataclass
@@ -42,7 +41,7 @@ def interfaces_of(call: Call) -> list[str]:
         "torch.ops",
         *["wrapper"] * bool(call.wrapper),
         *["module", "TorchScript"] * bool(call.module),
-        *["override"] * (call.operator in OVERRIDDEN),
+        *["override"] * call.in_stock,
     ]
 
 

@@ -8,7 +8,16 @@ import torch
 import torch.nn.functional as F
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import FLOATING, assert_gradients, assert_rounded, laid_out, layouts, random, seeds
+from support import (
+    FLOATING,
+    assert_gradients,
+    assert_rounded,
+    channels_last,
+    laid_out,
+    layouts,
+    random,
+    seeds,
+)
 
 import torch_phi
 from torch_phi import functional as phi
@@ -70,7 +79,7 @@ def test_native_values_match_reference(device, call, has_bias):
 
 
 @given(call=conv_calls([torch.float64]))
-def test_values_and_gradients_through_aten(device, call):
+def test_values_and_gradients_by_default(device, call):
     *inputs, options = prepare(call, device)
     out = phi.conv_transpose2d(*inputs, *options)
     assert_rounded(out, reference.conv_transpose2d(*inputs, *options))
@@ -92,6 +101,9 @@ def test_values_and_gradients_through_aten(device, call):
         ((1, 200, 6, 40), 37, (2, 2), (2, 2), (0, 0, 0, 0), 1),
         ((1, 6, 5, 600), 1, (9, 9), (3, 3), (4, 4, 3, 3), 1),
         ((2, 40, 50, 33), 1, (4, 4), (2, 2), (1, 1, 1, 1), 40),
+        ((2, 77, 9, 31), 1, (5, 3), (2, 3), (1, 2, 0, 1), 77),
+        ((2, 30, 9, 45), 40, (5, 5), (2, 2), (2, 1, 2, 1), 2),
+        ((1, 16, 40, 50), 12, (2, 2), (2, 2), (0, 0, 0, 0), 1),
         ((1, 2, 3, 3), 2, (2, 70), (40, 1), (0, 0, 0, 0), 1),
     ],
 )
@@ -117,6 +129,16 @@ def test_large_layers(device, shape, outputs, kernel, stride, padding, groups, l
         assert out.is_contiguous() == (layout == "contiguous" or out.shape[1] == 1)
 
 
+@given(call=conv_calls(FLOATING), depthwise=st.booleans())
+def test_channels_last_layers(device, call, depthwise):
+    x, weight, bias, (stride, padding, extra, groups, *rest) = prepare(call, device)
+    if depthwise:
+        weight, groups, bias = weight[:, :1], x.shape[1], random(x.shape[1:2], x.dtype).to(device)
+    arguments = (channels_last(x), weight, bias, stride, padding, extra, groups, *rest)
+    out = phi.conv_transpose2d(*arguments, backend="native")
+    assert_rounded(out, reference.conv_transpose2d(*arguments))
+
+
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 def test_a_bad_pixel_reaches_only_its_own_outputs(device, bad):
     x, weight = torch.rand(2, 128, 16, 16), torch.rand(128, 32, 4, 4) + 0.1
@@ -126,13 +148,25 @@ def test_a_bad_pixel_reaches_only_its_own_outputs(device, bad):
     torch.testing.assert_close(out.cpu(), expected.float(), equal_nan=True, rtol=1e-5, atol=0)
 
 
+@given(call=conv_calls([torch.float64]))
+def test_the_geometry_given_to_aten(device, call):
+    """Complex layers always go to torch's convolution."""
+    x, weight, bias, options = prepare(call, device)
+    out = phi.conv_transpose2d(x.cdouble(), weight.cdouble(), bias.cdouble(), *options[:-1])
+    assert_rounded(out.real, reference.conv_transpose2d(x, weight, bias, *options[:-1]))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("activation", ACTIVATIONS[1:])
-def test_activations_are_accurate_everywhere(device, activation):
+def test_activations_are_accurate_everywhere(device, activation, dtype):
     magnitudes = torch.cat([torch.logspace(-30, 30, 601), torch.tensor([0, math.inf, math.nan])])
-    x = torch.cat([magnitudes, -magnitudes]).view(1, 1, 1, -1).to(device)
+    x = torch.cat([magnitudes, -magnitudes]).view(1, 1, 1, -1).to(device, dtype)
     out = phi.conv_transpose2d(x, x.new_ones(1, 1, 1, 1), activation=activation, backend="native")
-    expected = getattr(torch, activation)(x.double()).float()
-    torch.testing.assert_close(out, expected, rtol=1e-6, atol=1e-37, equal_nan=True)
+    expected = getattr(torch, activation)(x.double()).to(dtype)
+    limits = torch.finfo(dtype)
+    torch.testing.assert_close(
+        out, expected, rtol=8 * limits.eps, atol=8 * limits.tiny, equal_nan=True
+    )
 
 
 @pytest.mark.parametrize(

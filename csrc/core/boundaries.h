@@ -26,14 +26,25 @@ PHI_INLINE void clip(L& position, L& gain, RealOf<L> low, RealOf<L> high) {
 }
 
 template <class L>
+PHI_INLINE void zero_unless_finite(L& position, L& gain) {
+  const MaskOf<L> finite = is_finite(position);
+  gain = finite ? gain : L{};
+  position = finite ? position : L{};
+}
+
+template <class L>
 PHI_INLINE void reflect(L& position, L& gain, const Extent<RealOf<L>>& axis) {
   const RealOf<L> period = 4 * axis.radius;
-  const L shifted = position - axis.edge;
-  const L distance = larger(shifted, -shifted);
-  const L forward = distance - Lane<L>::floor(distance / period) * period;
+  L shifted = position - axis.edge, forward = larger(shifted, -shifted);
+  if (!Lane<L>::all(forward < period)) {  // seldom, and the division is slow
+    zero_unless_finite(position, gain);
+    shifted = position - axis.edge;
+    forward = larger(shifted, -shifted);
+    forward -= Lane<L>::floor(forward / period) * period;
+  }
   const L backward = period - forward;
   gain = ((shifted < L{}) ^ (forward > backward)) ? -gain : gain;
-  position = clamp(smaller(forward, backward) + axis.edge, axis.edge, axis.last - axis.edge);
+  position = smaller(forward, backward) + axis.edge;
 }
 
 // Brings a position to within a few pixels of the image. As in torch, border and reflection move
@@ -46,14 +57,15 @@ PHI_INLINE void bound_position(L& position, L& gain, const Extent<RealOf<L>>& ax
   } else if (padding == Padding::Border) {
     const RealOf<L> reach = K == 4 ? 2 : 0;
     clip(position, gain, -reach, axis.last + reach);
-  } else {
-    const MaskOf<L> finite = is_finite(position);
-    gain = finite ? gain : L{};
-    position = finite ? position : L{};
-    if (padding == Padding::Reflection) {
-      reflect(position, gain, axis);
-      if constexpr (K < 4) clip(position, gain, 0, axis.last);
+  } else if (padding == Padding::Reflection) {
+    reflect(position, gain, axis);
+    if constexpr (K < 4) {
+      clip(position, gain, 0, axis.last);
+    } else {
+      position = clamp(position, axis.edge, axis.last - axis.edge);
     }
+  } else {
+    zero_unless_finite(position, gain);
   }
 }
 

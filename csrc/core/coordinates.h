@@ -50,6 +50,16 @@ struct ImageAxis : Extent<Real> {
   PHI_INLINE L position(L coordinate) const {
     return (coordinate + before) * scale + after;
   }
+
+  // Of the pixel at a whole position inside the image. CPUs multiply doubles faster than int64.
+  template <class L>
+  PHI_INLINE OffsetOf<L> offset(L index) const {
+    if constexpr (std::is_same_v<Real, double>) {
+      return Lane<L>::to_offset(index * static_cast<Real>(stride));
+    } else {
+      return Lane<L>::to_offset(index) * stride;
+    }
+  }
 };
 
 template <class Real>

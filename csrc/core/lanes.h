@@ -43,6 +43,7 @@ struct Lane {
   static PHI_INLINE L floor(L x) { return std::floor(x); }
   static PHI_INLINE L round_even(L x) { return std::rint(x); }
   static PHI_INLINE Offset to_offset(L whole) { return static_cast<Offset>(whole); }
+  static PHI_INLINE bool all(bool mask) { return mask; }
 };
 
 template <class L>

@@ -30,7 +30,7 @@ struct Taps {
       axis[a] = locate<K>(coordinate[a], geometry.image[a], geometry.rule.padding);
       PHI_UNROLL
       for (int k = 0; k < K; ++k) {
-        offset[a][k] = Lane<L>::to_offset(axis[a].index[k]) * geometry.image[a].stride;
+        offset[a][k] = geometry.image[a].offset(axis[a].index[k]);
       }
     }
   }

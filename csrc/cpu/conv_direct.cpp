@@ -13,26 +13,27 @@ namespace {
 constexpr int kChunk = 16;  // output channels whose sums are held at once
 
 // A row of sums, and the value that it starts from.
+template <class Real>
 struct SumRow {
-  float* sums;
-  float bias;
+  Real* sums;
+  Real bias;
 };
 
-template <int Rows>
-void multiply(const float* staged, const int32_t* offsets, const float* weights, int depth,
-              const SumRow* rows, int64_t position, bool from_bias) {
-  constexpr int kVectors = kBlockPositions / 8;
-  Floats sums[Rows][kVectors];
+template <int Rows, class Real>
+void multiply(const Real* staged, const int32_t* offsets, const Real* weights, int depth,
+              const SumRow<Real>* rows, int64_t position, bool from_bias) {
+  constexpr int kVectors = kBlockVectors, kCount = kLanes<Real>;
+  Vec<Real> sums[Rows][kVectors];
   PHI_UNROLL
   for (int i = 0; i < Rows * kVectors; ++i) {
-    const SumRow& row = rows[i / kVectors];
+    const SumRow<Real>& row = rows[i / kVectors];
     sums[i / kVectors][i % kVectors] =
-        from_bias ? splat<Floats>(row.bias) : load(row.sums + position + i % kVectors * 8);
+        from_bias ? splat<Vec<Real>>(row.bias) : load(row.sums + position + i % kVectors * kCount);
   }
 #pragma GCC unroll 2
   for (int k = 0; k < depth; ++k, weights += kBlockRows) {
-    const float* pixels = staged + offsets[k];
-    const Floats x[] = {load(pixels), load(pixels + 8), load(pixels + 16)};
+    const Real* pixels = staged + offsets[k];
+    const Vec<Real> x[] = {load(pixels), load(pixels + kCount), load(pixels + 2 * kCount)};
     PHI_UNROLL
     for (int i = 0; i < Rows * kVectors; ++i) {
       sums[i / kVectors][i % kVectors] += weights[i / kVectors] * x[i % kVectors];
@@ -40,41 +41,43 @@ void multiply(const float* staged, const int32_t* offsets, const float* weights,
   }
   PHI_UNROLL
   for (int r = 0; r < Rows; ++r) {
-    float* target = rows[r].sums + position;
+    Real* target = rows[r].sums + position;
     PHI_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(target + v * 8, sums[r][v]);
+    for (int v = 0; v < kVectors; ++v) store(target + v * kCount, sums[r][v]);
   }
 }
 
 // Weaves the phases along x into `count` output pixels, the first being pixel `first` of the tile.
-void weave(const float* sums, int64_t phase_pitch, int64_t stride, int64_t first, int64_t count,
-           float* target) {
+template <class Real>
+void weave(const Real* sums, int64_t phase_pitch, int64_t stride, int64_t first, int64_t count,
+           Real* target) {
   if (stride == 1) {
-    std::memcpy(target, sums + first, count * sizeof(float));
+    std::memcpy(target, sums + first, count * sizeof(Real));
     return;
   }
-  if (stride == 2 && count >= 16) {
-    return for_each_vector<16>(count, [&](int64_t i) PHI_LAMBDA {
+  if (stride == 2 && count >= 2 * kLanes<Real>) {
+    return for_each_vector<2 * kLanes<Real>>(count, [&](int64_t i) PHI_LAMBDA {
       const auto from = [&](uint64_t x) { return load(sums + x % 2 * phase_pitch + x / 2); };
-      Floats low, high;
+      Vec<Real> low, high;
       interleave(from(first + i), from(first + i + 1), low, high);
       prefetch(target + i, 2 * count);
       store(target + i, low);
-      store(target + i + 8, high);
+      store(target + i + kLanes<Real>, high);
     });
   }
   for (int64_t phase = 0; phase < stride; ++phase) {
-    const float* source = sums + phase * phase_pitch + (phase < first);
+    const Real* source = sums + phase * phase_pitch + (phase < first);
     for (int64_t i = phase - first + (phase < first ? stride : 0); i < count; i += stride) {
       target[i] = *source++;
     }
   }
 }
 
+template <class Real>
 class DirectWorker {
  public:
   DirectWorker(const ConvTranspose& job, const DirectTiling& tiling,
-               const std::vector<PhaseClass>& classes)
+               const std::vector<PhaseClass<Real>>& classes)
       : epilogue(job),
         job_(job),
         tiling_(tiling),
@@ -86,8 +89,7 @@ class DirectWorker {
         sums_(chunk_ * phases_ * tiling.positions),
         lines_(chunk_ * line_),
         rows_(chunk_ * phases_) {
-    std::memset(staged_.get(), 0,
-                tiling.task_groups * tiling.inputs * tiling.plane * sizeof(float));
+    std::memset(staged_.get(), 0, tiling.task_groups * tiling.inputs * tiling.plane * sizeof(Real));
   }
 
   struct Task {
@@ -102,13 +104,13 @@ class DirectWorker {
     for (int64_t c = task.channel; c < task.channel + task.channels; c += kChunk) {
       const int64_t channels = smaller<int64_t>(kChunk, task.channel + task.channels - c);
       for (int64_t g = 0; g < task.groups; ++g) {
-        for (const PhaseClass& phases : classes_) sum(phases, task, g, c, channels, height);
+        for (const PhaseClass<Real>& phases : classes_) sum(phases, task, g, c, channels, height);
       }
       write(task, task.group * job_.weight.channels + c, task.groups * channels, height);
     }
   }
 
-  Epilogue epilogue;
+  Epilogue<Real> epilogue;
 
  private:
   void stage(const Task& task, int64_t height) {
@@ -117,13 +119,13 @@ class DirectWorker {
     const int64_t left = task.x - tiling_.x.reach, top = task.y - tiling_.y.reach;
     const int64_t begin = std::clamp<int64_t>(-left, 0, pitch);
     const int64_t end = std::clamp(input.size[0] - left, begin, pitch);
-    const auto clear = [&](float* first, int64_t count) {
+    const auto clear = [&](Real* first, int64_t count) {
       for (int64_t c = 0; count > 0 && c < channels; ++c) {
-        std::memset(first + c * tiling_.plane, 0, count * sizeof(float));
+        std::memset(first + c * tiling_.plane, 0, count * sizeof(Real));
       }
     };
     for (int64_t r = 0; r < height + tiling_.y.reach; ++r) {
-      float* row = staged_.get() + r * pitch;
+      Real* row = staged_.get() + r * pitch;
       if (top + r < 0 || top + r >= input.size[1] || begin == end) {
         clear(row, pitch);
         continue;
@@ -136,11 +138,11 @@ class DirectWorker {
     }
   }
 
-  void sum(const PhaseClass& phases, const Task& task, int64_t g, int64_t first_channel,
+  void sum(const PhaseClass<Real>& phases, const Task& task, int64_t g, int64_t first_channel,
            int64_t channels, int64_t height) {
     const int64_t group = task.group + g, count = channels * phases.phases.size();
-    const auto* bias = static_cast<const float*>(job_.bias);
-    SumRow* rows = rows_.get();
+    const auto* bias = static_cast<const Real*>(job_.bias);
+    SumRow<Real>* rows = rows_.get();
     for (int64_t c = 0; c < channels; ++c) {
       for (const int64_t phase : phases.phases) {
         *rows++ = {sums_.get() + ((g * channels + c) * phases_ + phase) * tiling_.positions,
@@ -155,9 +157,9 @@ class DirectWorker {
                              : depth + 1;
     const int64_t first_block =
         group * phases.blocks + first_channel * phases.phases.size() / kBlockRows;
-    const float* weights = phases.weights.data() + first_block * depth * kBlockRows;
-    const float* staged = staged_.get() + g * tiling_.inputs * tiling_.plane;
-    for (int64_t p = 0; p < height * tiling_.pitch - tiling_.x.reach; p += kBlockPositions) {
+    const Real* weights = phases.weights.data() + first_block * depth * kBlockRows;
+    const Real* staged = staged_.get() + g * tiling_.inputs * tiling_.plane;
+    for (int64_t p = 0; p < height * tiling_.pitch - tiling_.x.reach; p += tiling_.block) {
       for (int64_t k = 0; k == 0 || k < depth; k += step) {
         for (int64_t r = 0; r < count; r += kBlockRows) {
           visit_constant<4, 3, 2, 1>(smaller<int64_t>(kBlockRows, count - r), [&](auto block_rows) {
@@ -184,15 +186,15 @@ class DirectWorker {
                  stride = static_cast<uint32_t>(along_y.stride);
       return sums_.get() + row % stride * along_x.stride * positions + row / stride * tiling_.pitch;
     };
-    const auto write_row = [&](int64_t c, int64_t y, float* target) {
+    const auto write_row = [&](int64_t c, int64_t y, Real* target) {
       weave(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left, width,
             target);
     };
 
-    if (out.dtype == Dtype::Float && out.channel_stride != 1) {
+    if (out.dtype == kDtypeOf<Real> && out.channel_stride != 1) {
       const bool whole_rows = width == out.size[0];
       for (int64_t c = 0; c < channels; ++c) {
-        float* plane = static_cast<float*>(out.at(task.n, first_channel + c, x));
+        Real* plane = static_cast<Real*>(out.at(task.n, first_channel + c, x));
         for (int64_t y = first_y; y < last_y; ++y) {
           write_row(c, y, plane + y * out.stride[1]);
           if (!whole_rows) epilogue.apply(plane + y * out.stride[1], width);
@@ -212,26 +214,25 @@ class DirectWorker {
 
   const ConvTranspose& job_;
   const DirectTiling& tiling_;
-  const std::vector<PhaseClass>& classes_;
+  const std::vector<PhaseClass<Real>>& classes_;
   const int64_t phases_, chunk_, line_;
-  const Scratch<float> staged_;
-  const Scratch<float> sums_;   // [channel, phase, position]
-  const Scratch<float> lines_;  // an output row for each channel
-  const Scratch<SumRow> rows_;
+  const Scratch<Real> staged_;
+  const Scratch<Real> sums_;   // [channel, phase, position]
+  const Scratch<Real> lines_;  // an output row for each channel
+  const Scratch<SumRow<Real>> rows_;
 };
 
-}  // namespace
-
-int32_t conv_direct(const ConvTranspose& job) {
+template <class Real>
+int32_t convolve(const ConvTranspose& job) {
   const DirectTiling tiling(job);
-  const std::vector<PhaseClass> classes = phase_classes(job, tiling);
+  const std::vector<PhaseClass<Real>> classes = phase_classes<Real>(job, tiling);
   const int64_t outputs = job.weight.channels;
   const int64_t parts = ceil_div(outputs, tiling.task_channels);
   const int64_t group_blocks = ceil_div(job.groups, tiling.task_groups);
   const int64_t tasks = job.input.batch * group_blocks * parts * tiling.y.tiles * tiling.x.tiles;
   SharedMax largest;
-  parallel_for(tasks, direct_cycles(job) / tasks, [&](int64_t first, int64_t last) {
-    DirectWorker worker(job, tiling, classes);
+  parallel_for(tasks, tiling.cycles(job) / tasks, [&](int64_t first, int64_t last) {
+    DirectWorker<Real> worker(job, tiling, classes);
     for (int64_t number = first; number < last; ++number) {
       Digits digits{number};
       const int64_t x = tiling.x.first + digits.take(tiling.x.tiles) * tiling.x.tile;
@@ -244,6 +245,12 @@ int32_t conv_direct(const ConvTranspose& job) {
     largest.report(worker.epilogue.largest_bits());
   });
   return largest.get();
+}
+
+}  // namespace
+
+int32_t conv_direct(const ConvTranspose& job) {
+  return sums_doubles(job) ? convolve<double>(job) : convolve<float>(job);
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -1,56 +1,15 @@
-// Winograd's F(4, 2), for filters of up to twice the stride, whose phases have one or two taps on
-// an axis. A 4x4 tile of a phase then takes 25 products for each pair of channels instead of 64.
-// Vectors run along the channels. The filter is evaluated at 0, -1, 2, 1/2 and infinity, which
-// rounds a third less than the usual 0, 1, -1 and 2.
-#include "cpu/conv.h"
+// Winograd's method, for filters of up to twice the stride, whose phases have one or two taps on an
+// axis. Vectors run along the channels.
 #include "cpu/matrix_copy.h"
-#include "cpu/parallel.h"
 #include "cpu/shuffles.h"
+#include "cpu/winograd_plan.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int kOut = 4, kIn = 5;  // the sides of a tile, in the output's phase and in the input
-constexpr int kPanel = 16;        // output channels that the innermost kernel makes
-constexpr int kBlock = 6;         // and its tiles
-constexpr int kMostTiles = 96;    // in a task
+using namespace winograd;
+
 constexpr int kDepthStep = 128;
-constexpr float kPoints[] = {0, -1, 2, 0.5};
-
-PHI_INLINE void transform_input(Floats (&d)[kIn]) {
-  const Floats v[] = {d[0] + d[3] - 1.5f * (d[1] + d[2]), (d[3] + d[1] - 2.5f * d[2]) * (-2.0f / 9),
-                      (d[3] + 0.5f * (d[2] - d[1])) * (1.0f / 9),
-                      (d[3] - d[2] - 2 * d[1]) * (-8.0f / 9), d[4] + d[1] - 1.5f * (d[2] + d[3])};
-  PHI_UNROLL
-  for (int i = 0; i < kIn; ++i) d[i] = v[i];
-}
-
-PHI_INLINE void transform_output(Floats (&m)[kIn]) {
-  const Floats minus_one = m[1], two = m[2], half = m[3];
-  m[0] += minus_one + two + half;
-  m[1] = 2 * two - minus_one + 0.5f * half;
-  m[2] = 4 * two + minus_one + 0.25f * half;
-  m[3] = 8 * two - minus_one + 0.125f * half + m[4];
-}
-
-// Applies a transform along y and then x. read(y, x) and write(y, x, value) move the elements.
-template <int Side, class Transform, class Read, class Write>
-PHI_INLINE void transform_tile(Transform transform, Read read, Write write) {
-  Floats tile[Side][kIn];
-  PHI_UNROLL
-  for (int x = 0; x < kIn; ++x) {
-    Floats column[] = {read(0, x), read(1, x), read(2, x), read(3, x), read(4, x)};
-    transform(column);
-    PHI_UNROLL
-    for (int y = 0; y < Side; ++y) tile[y][x] = column[y];
-  }
-  PHI_UNROLL
-  for (int y = 0; y < Side; ++y) {
-    transform(tile[y]);
-    PHI_UNROLL
-    for (int x = 0; x < Side; ++x) write(y, x, tile[y][x]);
-  }
-}
 
 // products[tile][channel] for one block of tiles. `inputs` is [depth / 8][kBlock][8].
 void multiply(const float* inputs, const float* weights, int64_t depth, bool add, float* products) {
@@ -72,45 +31,6 @@ void multiply(const float* inputs, const float* weights, int64_t depth, bool add
     store(products + i * 8, add ? load(products + i * 8) + sums[i / 2][i % 2] : sums[i / 2][i % 2]);
   }
 }
-
-// One axis of one phase. Its j-th output is tap[0] * input[origin + j] + tap[1] * input[origin + j
-// + 1].
-struct PhaseAxis {
-  int64_t first, count;  // its output pixels, which lie a stride apart
-  int64_t origin;
-  int64_t tap[2];
-  int taps;
-
-  PhaseAxis(const ConvAxis& axis, int64_t length, int64_t first_pixel)
-      : first(first_pixel), count(larger<int64_t>(ceil_div(length - first, axis.stride), 0)) {
-    const int64_t place = first + axis.before, phase = place % axis.stride;
-    taps = phase + axis.stride < axis.kernel ? 2 : 1;
-    origin = place / axis.stride - (taps - 1);
-    tap[0] = phase + (taps - 1) * axis.stride;
-    tap[1] = phase;
-  }
-
-  // A single tap is zero at infinity, which saves that point's products.
-  int points() const { return kIn - 2 + taps; }
-};
-
-struct Tiling {
-  int64_t across, down, tiles;  // in each phase: along x, along y, and in the whole batch
-  int64_t task_tiles, blocks;
-  int64_t depth;  // input channels, in whole vectors
-  int64_t phases, parts, task_channels;
-
-  explicit Tiling(const ConvTranspose& job)
-      : across(ceil_div(job.output.size[0], kOut * job.axis[0].stride)),
-        down(ceil_div(job.output.size[1], kOut * job.axis[1].stride)),
-        tiles(job.output.batch * across * down),
-        task_tiles(round_up(ceil_div(tiles, ceil_div(tiles, kMostTiles)), kBlock)),
-        blocks(ceil_div(tiles, task_tiles)),
-        depth(round_up(job.input.channels / job.groups, 8)),
-        phases(job.axis[0].stride * job.axis[1].stride),
-        parts(ceil_div(thread_count(), job.groups * blocks * phases)),
-        task_channels(round_up(ceil_div(job.weight.channels, parts), kPanel)) {}
-};
 
 class WinogradWorker {
  public:
@@ -147,7 +67,7 @@ class WinogradWorker {
 
   bool all_finite() const { return !any(!is_finite(probe_)); }
 
-  Epilogue epilogue;
+  Epilogue<float> epilogue;
 
  private:
   // From one point to the next. The extra line spreads the points over the cache's sets.
@@ -336,6 +256,7 @@ class WinogradWorker {
 }  // namespace
 
 double winograd_cycles(const ConvTranspose& job) {
+  if (sums_doubles(job)) return INFINITY;
   double points = 1;  // of a tile, over all phases
   for (const ConvAxis& axis : job.axis) {
     if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride)
@@ -345,9 +266,9 @@ double winograd_cycles(const ConvTranspose& job) {
   const Tiling tiling(job);
   const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
   const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
-  const double products = points * pairs * (tiles * kCyclesPerProduct + tiling.blocks * 0.6);
-  const double transforms = tiles * tiling.phases * (45.0 * tiling.depth + 60.0 * channels);
-  return job.groups * (products + transforms);
+  const double products = points * pairs * (0.069 * tiles + 0.37 * tiling.blocks);
+  const double transforms = tiles * tiling.phases * (25.0 * tiling.depth + 27.0 * channels);
+  return job.groups * (products + transforms) + 0.8 * elements_of(job.output);
 }
 
 int32_t conv_winograd(const ConvTranspose& job) {

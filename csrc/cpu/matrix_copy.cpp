@@ -190,7 +190,8 @@ class Copy {
   PHI_INLINE void join_wide_pixels() const {
     for_each_vector<kCount>(columns_ - 2, [&](int64_t c) PHI_LAMBDA {
       V pixels[kCount];
-      load_transposed<From>([&](int r) { return source(smaller<int64_t>(r, rows_ - 1), c); }, pixels);
+      load_transposed<From>([&](int r) { return source(smaller<int64_t>(r, rows_ - 1), c); },
+                            pixels);
       PHI_UNROLL
       for (int i = 0; i < kCount; ++i) store(target(0, c + i), pixels[i]);
     });

@@ -18,7 +18,7 @@ void pick(const Points<Real>& points, const Geometry<Real>& geometry, Picks<Real
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
       const AxisTaps<V, 1> tap = locate<1>(load(points.along[a] + p), image[a], Rule);
-      offset += Lane<V>::to_offset(tap.index[0]) * image[a].stride;
+      offset += image[a].offset(tap.index[0]);
       if (Rule == Padding::Constant) inside &= tap.inside[0];
     }
     store_bits(picks.offset + p, offset);

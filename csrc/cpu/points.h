@@ -82,8 +82,9 @@ PHI_INLINE void for_each_tile(int64_t points, int64_t first, int64_t last, Body 
 template <class Visitor>
 auto visit_rank_and_padding(const Sampling& job, Visitor visitor) {
   return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-    return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection, Padding::Circular>(
-        job.rule.padding, [&](auto padding) { return visitor(rank, padding); });
+    return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection,
+                          Padding::Circular>(job.rule.padding,
+                                             [&](auto padding) { return visitor(rank, padding); });
   });
 }
 
@@ -98,7 +99,8 @@ inline int taps_per_point(const Sampling& job) {
 template <class Real>
 int64_t upcoming_offset(const Sampling& job, const Geometry<Real>& geometry) {
   const View& image = job.image;
-  if (job.values.size[0] <= kTile) return image.channel_stride > 1 ? image.channel_stride : image.batch_stride;
+  if (job.values.size[0] <= kTile)
+    return image.channel_stride > 1 ? image.channel_stride : image.batch_stride;
   const int rank = job.rank;
   const int64_t steps = geometry.rule.taps + (rank == 1 ? kTile : rank == 2);
   return steps * geometry.image[rank - 1].stride;

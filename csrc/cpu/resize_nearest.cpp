@@ -15,8 +15,11 @@ namespace {
 class RowCopier {
  public:
   // For the output pixels [first, last) of `rows` rows.
-  RowCopier(const ResizeAxis axis, int64_t first, int64_t last, const Volumes& volumes, [[maybe_unused]] int64_t rows)
-      : count_(last - first), pixel_bytes_(volumes.pixel * volumes.input.element_bytes), offsets_(count_) {
+  RowCopier(const ResizeAxis axis, int64_t first, int64_t last, const Volumes& volumes,
+            [[maybe_unused]] int64_t rows)
+      : count_(last - first),
+        pixel_bytes_(volumes.pixel * volumes.input.element_bytes),
+        offsets_(count_) {
     int64_t* offsets = offsets_.get();
     const int64_t step = volumes.step * volumes.input.element_bytes;
     for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
@@ -38,10 +41,11 @@ class RowCopier {
     } else if (!shuffles_.empty()) {
       shuffle(source, target, twin);
     } else {
-      copy_pixels(target, pixel_bytes_, count_, [source, offsets = offsets_.get(), ahead](int64_t j) {
-        prefetch(source + offsets[j], ahead);
-        return source + offsets[j];
-      });
+      copy_pixels(target, pixel_bytes_, count_,
+                  [source, offsets = offsets_.get(), ahead](int64_t j) {
+                    prefetch(source + offsets[j], ahead);
+                    return source + offsets[j];
+                  });
     }
     for (int64_t r = at_once; r < repeats; ++r)
       std::memcpy(target + r * row_bytes, target, row_bytes);
@@ -115,7 +119,8 @@ class RowCopier {
 };
 
 void copy_segment(const Segment& segment) {
-  const RowCopier copier(segment.job.axis[0], segment.first, segment.last, segment.volumes, segment.rows);
+  const RowCopier copier(segment.job.axis[0], segment.first, segment.last, segment.volumes,
+                         segment.rows);
   for (int64_t row = 0; row < segment.rows; ++row) {
     copier.copy(segment.source<char>(row, 0), segment.target<char>(row), 1, kAhead);
   }

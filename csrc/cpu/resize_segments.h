@@ -2,8 +2,8 @@
 // several times the size of the signal, and a single row could not be shared among threads.
 #pragma once
 
-#include "cpu/parallel.h"
 #include "core/resize_table.h"
+#include "cpu/parallel.h"
 #include "cpu/resize_volumes.h"
 
 namespace torch_phi::PHI_TARGET {

@@ -38,7 +38,16 @@ void scatter_segment(const Segment& segment) {
   for (int64_t row = 0; row < segment.rows; ++row) {
     std::memset(sums, 0, length * sizeof(Work));
     const T* given = segment.source<T>(row, readers.first);
-    for (int64_t j = readers.first; j < readers.end(); ++j, given += step) {
+    int64_t j = readers.first;
+    if (axis.filter == ResizeFilter::Nearest && pixel == 1) {
+      // A running sum, since adding to memory would wait for the store before.
+      Work sum = 0;
+      for (int64_t i = first; j < readers.end(); ++j, given += step) {
+        const int64_t before = std::exchange(i, nearest_pixel(axis, j));
+        sums[i - first] = sum = (i == before ? sum : 0) + widen<Work>(*given);
+      }
+    }
+    for (; j < readers.end(); ++j, given += step) {
       const Span span = forward_row(axis, j, weights);
       for (int64_t i = larger(span.first, first); i < smaller(span.end(), last); ++i) {
         for (int64_t c = 0; c < pixel; ++c) {

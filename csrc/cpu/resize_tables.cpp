@@ -124,8 +124,10 @@ HostTable<Weight> whole_table(const ResizeAxis& axis, bool transposed) {
 Span readers_of(const ResizeAxis& axis, int64_t first, int64_t last) {
   std::vector<float> unused(table_width(axis));
   const auto span_of = [&](int64_t j) { return forward_row(axis, j, unused.data()); };
-  const int64_t begin = first_row_where(axis.out, [&](int64_t j) { return span_of(j).end() > first; });
-  const int64_t end = first_row_where(axis.out, [&](int64_t j) { return span_of(j).first >= last; });
+  const int64_t begin =
+      first_row_where(axis.out, [&](int64_t j) { return span_of(j).end() > first; });
+  const int64_t end =
+      first_row_where(axis.out, [&](int64_t j) { return span_of(j).first >= last; });
   return {begin, end - begin};
 }
 
@@ -160,7 +162,8 @@ std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool
     if (entry.table && entry.key == key) return entry.table;
   }
   const auto table = std::make_shared<HostTable<Weight>>(whole_table<Weight>(axis, transposed));
-  const int64_t bytes = table->weights.size() * sizeof(Weight) + 24 * table->rows() + 8 * table->used.size();
+  const int64_t bytes =
+      table->weights.size() * sizeof(Weight) + 24 * table->rows() + 8 * table->used.size();
   if (bytes > kMostCachedBytes) return table;
   int64_t total = bytes;
   for (const Entry& entry : recent) total += entry.bytes;

@@ -13,14 +13,13 @@ namespace torch_phi::PHI_TARGET {
 // Weight is float, double, or int16_t for the fixed point that uint8 images use.
 template <class Weight>
 struct HostTable {
-  int64_t width;  // even for int16_t, with zeros after each span's weights
+  int64_t width;                    // even for int16_t, with zeros after each span's weights
   c10::SmallVector<Span, 0> spans;  // which, unlike std::vector, can grow without being filled
   std::vector<Weight> weights;
   int fraction_bits = 0;
   int64_t origin, reach;  // the input pixel that spans count from, and the length from there
 
   int64_t shortest, longest, taps;  // over the spans' counts
-
 
   // These are only for whole tables.
   bool is_identity = false;

@@ -117,7 +117,8 @@ class RowResizer {
     const TableFor<Work>& table = plan_.table;
     const int64_t pixel = plan_.pixel;
     if (pixel == 1) {
-      return blend_pixels<Work>(table, 0, table.rows(), source, 0, kConstant<1>, kConstant<1>, target);
+      return blend_pixels<Work>(table, 0, table.rows(), source, 0, kConstant<1>, kConstant<1>,
+                                target);
     }
     // A narrow pixel is blended as a whole vector, whose spare lanes the next pixels overwrite.
     int64_t roomy = 0;

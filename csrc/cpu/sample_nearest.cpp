@@ -64,9 +64,9 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
     visit_bits(bytes, [&](auto* type) {
       using Bits = Pointee<decltype(type)>;
       for (int64_t c = 0; c < image.channels; ++c) {
-        copy_channel(picks, static_cast<const Bits*>(image.at(n, c)),
-                     load_bits<Bits>(&job.fill_bits),
-                     static_cast<Bits*>(out.at(n, c, begin * out.stride[0])), out.stride[0], upcoming);
+        copy_channel(
+            picks, static_cast<const Bits*>(image.at(n, c)), load_bits<Bits>(&job.fill_bits),
+            static_cast<Bits*>(out.at(n, c, begin * out.stride[0])), out.stride[0], upcoming);
       }
     });
   });

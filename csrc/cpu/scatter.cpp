@@ -72,7 +72,8 @@ class Scatter {
     const View& image = job_.image;
     const int64_t pixels = image.pixels(), width = padded(channels);
     const int64_t image_pixel_stride = channels_last() ? image.channels : 1;
-    Sums<Real> sums = interleaved_ || channels_last() ? Sums<Real>{slab, 1, width} : Sums<Real>{slab, pixels, 1};
+    Sums<Real> sums =
+        interleaved_ || channels_last() ? Sums<Real>{slab, 1, width} : Sums<Real>{slab, pixels, 1};
     if (in_place(channels)) {
       sums = {static_cast<Real*>(image.at(n, c)), image.channel_stride, image_pixel_stride};
     }
@@ -121,7 +122,8 @@ class Scatter {
       };
       if (job_.rule.taps == 1) {
         picks.plan(points);
-        for (int i = 0; i < channels; i += width) add.picks(picks, values + i * count, step, part(i));
+        for (int i = 0; i < channels; i += width)
+          add.picks(picks, values + i * count, step, part(i));
         return;
       }
       if (tents && all_finite(values, count * channels)) {

@@ -18,7 +18,7 @@ struct Sums {
 
 template <class Real, int Width, int Count>
 void add_listed(const TapList<Real>& list, int count, const Real* values, int step,
-                     Sums<Real> sums) {
+                Sums<Real> sums) {
   using V = Vec<Real, Width * sizeof(Real)>;
   const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; ++p) {

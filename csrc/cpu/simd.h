@@ -68,6 +68,7 @@ struct Lane<Floats> {
   static PHI_INLINE Floats floor(Floats x) { return _mm256_floor_ps(x); }
   static PHI_INLINE Floats round_even(Floats x) { return _mm256_round_ps(x, _MM_FROUND_NINT); }
   static PHI_INLINE Offset to_offset(Floats whole) { return Ints(_mm256_cvttps_epi32(whole)); }
+  static PHI_INLINE bool all(Offset mask) { return _mm256_movemask_ps(__m256(mask)) == 0xff; }
 };
 
 template <>
@@ -81,12 +82,8 @@ struct Lane<Doubles> {
     const Doubles magic = 0x1p52 - Doubles{};
     return Offset(whole + magic) - Offset(magic);
   }
+  static PHI_INLINE bool all(Offset mask) { return Lane<Floats>::all(Ints(mask)); }
 };
-
-template <class Mask>
-PHI_INLINE bool any(Mask mask) {
-  return _mm256_movemask_ps(__m256(mask)) != 0;
-}
 
 template <>
 PHI_INLINE Floats smaller(Floats a, Floats b) {
@@ -96,6 +93,16 @@ PHI_INLINE Floats smaller(Floats a, Floats b) {
 template <>
 PHI_INLINE Floats larger(Floats a, Floats b) {
   return _mm256_max_ps(a, b);
+}
+
+template <>
+PHI_INLINE Doubles smaller(Doubles a, Doubles b) {
+  return _mm256_min_pd(a, b);
+}
+
+template <>
+PHI_INLINE Doubles larger(Doubles a, Doubles b) {
+  return _mm256_max_pd(a, b);
 }
 
 #else
@@ -113,6 +120,10 @@ struct PortableLanes {
   static PHI_INLINE Offset to_offset(Vec<T> whole) {
     return __builtin_convertvector(whole, Offset);
   }
+  static PHI_INLINE bool all(Offset mask) {
+    const auto bits = Vec<int64_t>(mask);
+    return (bits[0] & bits[1] & bits[2] & bits[3]) == -1;
+  }
 };
 
 template <>
@@ -120,13 +131,12 @@ struct Lane<Floats> : PortableLanes<float> {};
 template <>
 struct Lane<Doubles> : PortableLanes<double> {};
 
+#endif
+
 template <class Mask>
 PHI_INLINE bool any(Mask mask) {
-  const auto bits = Vec<int64_t>(mask);
-  return (bits[0] | bits[1] | bits[2] | bits[3]) != 0;
+  return !Lane<Floats>::all(~Ints(mask));
 }
-
-#endif
 
 // A vector's worth of consecutive elements, widened.
 template <class T>

@@ -18,7 +18,8 @@ inline bool has_plain_interior(const Sampling& job) {
 }
 
 inline bool has_tents(const Sampling& job) {
-  return job.rule.taps == 2 && job.fill == 0 && has_plain_interior(job) && job.rule.padding != Padding::Circular;
+  return job.rule.taps == 2 && job.fill == 0 && has_plain_interior(job) &&
+         job.rule.padding != Padding::Circular;
 }
 
 template <class V>
@@ -30,7 +31,7 @@ struct Tent {
   static PHI_INLINE Tent inside(V position, const ImageAxis<RealOf<V>>& axis) {
     Tent tent{};
     const V first = Lane<V>::floor(position);
-    tent.offset = Lane<V>::to_offset(first) * axis.stride;
+    tent.offset = axis.offset(first);
     filter_weights(position - first, 0, tent.weight);
     return tent;
   }
@@ -41,7 +42,7 @@ struct Tent {
     const bool is_moved = padding != Padding::Constant;
     if (is_moved) bound_position<2>(position, gain, axis, padding);
     const V first = Lane<V>::floor(clamp(position, 0, axis.last - 1));
-    offset = Lane<V>::to_offset(first) * axis.stride;
+    offset = axis.offset(first);
     const V t = position - first;
     weight[0] = is_moved ? 1 - t : larger(smaller(1 - t, 1 + t), V{});
     weight[1] = is_moved ? t : larger(smaller(t, 2 - t), V{});

@@ -121,7 +121,8 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
         note_nan<T>(nan, result);
         return has_fill ? result + spread(windows.fill) : result;
       };
-      const Floats pairs[] = {pair(kConstant<0>), pair(kConstant<1>), pair(kConstant<2>), pair(kConstant<3>)};
+      const Floats pairs[] = {pair(kConstant<0>), pair(kConstant<1>), pair(kConstant<2>),
+                              pair(kConstant<3>)};
       // In order, so that each store overwrites the spare lanes of the one before.
       float* target = p < last_group ? first_target + p * channels : rest + c;
       PHI_UNROLL

@@ -29,7 +29,7 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
     V first = splat<V>(larger<Real>(geometry.image[a].size - K, 0));
     PHI_UNROLL
     for (int k = 0; k < K; ++k) first = smaller(first, index[k]);
-    start += Lane<V>::to_offset(first) * geometry.image[a].stride;
+    start += geometry.image[a].offset(first);
     PHI_UNROLL
     for (int slot = 0; slot < K; ++slot) {
       V weight{};
@@ -98,7 +98,7 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
       const V cell = cell_of<K>(position);
       const V first = clamp(cell - Real(kLeadingTaps<K>), 0, image[a].size - K);
       outside |= first + Real(kLeadingTaps<K>) != cell;
-      start += Lane<V>::to_offset(first) * image[a].stride;
+      start += image[a].offset(first);
       V weight[K];
       filter_weights(position - cell, 0, weight);
       PHI_UNROLL
@@ -156,8 +156,9 @@ WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
     constexpr int kRank = decltype(rank)::value;
     const bool plain = has_plain_interior(job);
     if (has_tents(job)) {
-      return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection>(job.rule.padding, [](auto padding) {
-        return &plan_tents<Real, Sum, kRank, decltype(padding)::value>; });
+      return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection>(
+          job.rule.padding,
+          [](auto padding) { return &plan_tents<Real, Sum, kRank, decltype(padding)::value>; });
     }
     return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
       constexpr int kK = decltype(k)::value;

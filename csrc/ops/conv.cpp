@@ -55,6 +55,39 @@ Tensor& activate_in_place(Tensor& out, Activation activation) {
                                              : out;
 }
 
+Tensor by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
+               const ConvOptions& options) {
+  const AtenGeometry aten(options);
+  Tensor out =
+      at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
+                           aten.padding, aten.output_padding, options.groups, options.dilation);
+  if (!aten.margins.empty()) {
+    out = add_margins(out, aten.margins);
+    if (bias) out.add_(bias->view({-1, 1, 1}));
+  }
+  return activate_in_place(out, options.activation);
+}
+
+Tensor as_type(const Tensor& tensor, at::ScalarType type) {
+  return tensor.scalar_type() == type ? tensor : tensor.to(type);
+}
+
+// `result` with the given type and the strides that `allocate` gives, copied only if need be.
+Tensor conformed(const Tensor& result, at::ScalarType dtype, bool channels_last) {
+  const auto format = channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+  if (result.scalar_type() != dtype || !result.is_contiguous(format)) {
+    return allocate(result.options().dtype(dtype), result.sym_sizes(), channels_last).copy_(result);
+  }
+  result.unsafeGetTensorImpl()->empty_tensor_restride(format);  // for the axes of length 1
+  return result;
+}
+
+void measure(const Tensor& out, const Tensor& largest) {
+  if (!largest.defined()) return;
+  const auto [least, most] = out.aminmax();
+  largest.copy_(least.abs_().maximum(most.abs_()));
+}
+
 // Runs our kernels or ATen's, whichever is faster. `largest`, if defined, gets max |result|.
 Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const ConvOptions& options,
            at::ScalarType dtype, const Tensor& largest) {
@@ -63,7 +96,7 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   if (!has_data(out)) return out;
   if (!has_data(input)) {  // no channels, which leaves the bias
     activate_in_place(bias ? out.copy_(bias->view({-1, 1, 1})) : out.zero_(), options.activation);
-    if (largest.defined()) largest.copy_(out.abs().max());
+    measure(out, largest);
     return out;
   }
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
@@ -74,20 +107,17 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
     job.axis[1 - a] = {weight.size(2 + a), options.stride[a], options.dilation[a],
                        options.before[a]};
   }
-
   if (options.backend == Backend::Auto && !device.kernels().conv_beats_library(job)) {
-    const auto strides = out.strides().vec();
     out.reset();
-    out = conv_transpose_by_aten(input.to(weight.dtype()), weight, bias, options).to(dtype);
-    if (largest.defined()) largest.copy_(out.abs().max());
-    const bool in_layout = (options.channels_last ? out.movedim(1, -1) : out).is_contiguous();
-    if (!in_layout) return allocate_like(out, shape, options.channels_last).copy_(out);
-    out.unsafeGetTensorImpl()->set_sizes_and_strides(out.sizes().vec(), strides);
+    out = by_aten(as_type(input, weight.scalar_type()), weight, bias, options);
+    out = conformed(out, dtype, options.channels_last);
+    measure(out, largest);
     return out;
   }
 
   const at::ScalarType real = c10::promoteTypes(dtype, at::kFloat);
-  const Tensor filters = weight.to(real), offsets = bias ? bias->to(real).contiguous() : Tensor();
+  const Tensor filters = as_type(weight, real),
+               offsets = bias ? as_type(*bias, real).contiguous() : Tensor();
   job.weight = view_of(filters);
   if (bias) job.bias = offsets.const_data_ptr();
   if (largest.defined()) job.largest_bits = static_cast<int32_t*>(largest.data_ptr());
@@ -168,16 +198,8 @@ Tensor add_margins(const Tensor& tensor, const std::vector<int64_t>& margins) {
 
 Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
                               const ConvOptions& options) {
-  result_shape(input, weight, bias, options);
-  const AtenGeometry aten(options);
-  Tensor out =
-      at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
-                           aten.padding, aten.output_padding, options.groups, options.dilation);
-  if (!aten.margins.empty()) {
-    out = add_margins(out, aten.margins);
-    if (bias) out.add_(bias->view({-1, 1, 1}));
-  }
-  return activate_in_place(out, options.activation);
+  result_shape(input, weight, bias, options);  // for its checks
+  return by_aten(input, weight, bias, options);
 }
 
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
