@@ -7,7 +7,8 @@ VENV := $(CURDIR)/.venv
 RUN := PATH="$(VENV)/bin:$$PATH"
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PIP := $(RUN) python -m pip install -q
-PYTEST := $(RUN) python -m pytest -q
+# Two processes of tests share the cores, so waiting threads must not spin.
+PYTEST := OMP_WAIT_POLICY=passive $(RUN) python -m pytest -q
 CXX_FILES = $(shell find csrc examples tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cl')
 
 .PHONY: demo train test sanitize lint format bench sweep gpu-check gpu-build gpu-test gpu-bench build

@@ -7,13 +7,14 @@ import statistics
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 import torch_phi
-from benchmarks.case import OURS, STOCK, Run
+from benchmarks.case import OURS, STOCK, Function, Run
 from benchmarks.random_calls import Call, random_call
 from benchmarks.timing import keep_freed_memory, median_seconds
 
@@ -45,16 +46,31 @@ def interfaces_of(call: Call) -> list[str]:
     ]
 
 
-def through(interface: str, call: Call) -> Run:
-    tensors, options = call.tensors, list(call.options.values())
+class StockModule(torch.nn.Module):
+    def __init__(self, call: Call) -> None:
+        super().__init__()
+        self.function = call.stock
+        self.held = torch.nn.ParameterList(call.tensors[len(call.tensors) - call.held :])
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.function(*inputs, *self.held._parameters.values())
+
+
+def through(interface: str, call: Call) -> dict[str, Run]:
+    """Our call and stock's, both as functions, both as modules, or both in TorchScript."""
+    tensors, stock = call.tensors, partial(call.stock, *call.tensors)
     if interface == "override":
-        return torch_phi.override()(lambda: call.stock(*tensors))
+        return {OURS: torch_phi.override()(stock), STOCK: stock}
     if call.module and interface in ("module", "TorchScript"):
-        module = call.module if interface == "module" else torch.jit.script(call.module)
         inputs = tensors[: len(tensors) - call.held]
-        return lambda: module(*inputs)
-    function = call.wrapper if interface == "wrapper" else getattr(torch.ops.phi, call.operator)
-    return lambda: function(*tensors, *options)  # type: ignore[misc]
+        modules: dict[str, Function] = {OURS: call.module, STOCK: StockModule(call)}
+        if interface == "TorchScript":
+            traced = torch.jit.trace(modules[STOCK], inputs, check_trace=False)
+            modules = {OURS: torch.jit.script(call.module), STOCK: traced}
+        return {who: partial(module, *inputs) for who, module in modules.items()}
+    operator = getattr(torch.ops.phi, call.operator)
+    function = call.wrapper if call.wrapper and interface == "wrapper" else operator
+    return {OURS: lambda: function(*tensors, *call.options.values()), STOCK: stock}
 
 
 def with_gradients(run: Run, leaves: list[Tensor]) -> Run:
@@ -82,7 +98,7 @@ def prepare(seed: int) -> Trial:
     backward = trainable and random.random() < 0.35
     for tensor in call.tensors:
         tensor.requires_grad_(backward)
-    runs = {OURS: through(interface, call), STOCK: lambda: call.stock(*call.tensors)}
+    runs = through(interface, call)
     if backward:
         runs = {who: with_gradients(run, call.tensors) for who, run in runs.items()}
     how = f"{'with backward, ' * backward}{interface}, {threads} threads"
@@ -113,7 +129,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="a regular expression for calls' descriptions")
     parser.add_argument("--show", type=int, default=20)
     options = parser.parse_args()
-    warnings.simplefilter("ignore", FutureWarning)  # TorchScript's deprecation
+    warnings.simplefilter("ignore")  # stock's, about tracing and about axes of length 1
     keep_freed_memory()
     seeds = options.seeds or range(options.first, options.first + options.calls)
     trials = (prepare(seed) for seed in tqdm(seeds, disable=None))

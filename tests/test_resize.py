@@ -132,13 +132,15 @@ def test_sizes_that_take_several_threads_and_strips(device, shape, options, dtyp
     [
         ((1, 1, 1, 30_011), (1, 70_001), {"mode": "nearest-exact"}),
         ((1, 3, 1, 90_001), (1, 37), {"mode": "nearest-exact"}),
-        ((2, 3, 1, 20_011), (1, 41_003), {"mode": "bilinear"}),
-        ((1, 2, 70_001, 1), (33_013, 1), {"mode": "bilinear", "align_corners": True}),
+        ((6, 3, 1, 20_011), (1, 41_003), {"mode": "bilinear"}),
+        ((8, 2, 70_001, 1), (33_013, 1), {"mode": "bilinear", "align_corners": True}),
         ((1, 2, 17, 9_001), (17, 17_011), {"mode": "bicubic"}),
-        ((1, 9, 1, 50_021), (1, 1_003), {"mode": "bicubic", "antialias": True}),
-        ((1, 5, 1, 80_021), (1, 3), {"mode": "area"}),
+        ((2, 9, 1, 50_021), (1, 1_003), {"mode": "bicubic", "antialias": True}),
+        ((4, 5, 1, 80_021), (1, 3), {"mode": "area"}),
         ((1, 2, 20, 70_001), (20, 30_011), {"mode": "area"}),
-        ((1, 1, 1, 3), (1, 70_001), {"mode": "bilinear"}),
+        ((1, 1, 1, 310_001), (1, 830_003), {"mode": "nearest"}),
+        ((1, 2, 1, 900_001), (1, 41_003), {"mode": "bilinear"}),
+        ((1, 1, 1, 300), (1, 410_001), {"mode": "bilinear"}),
     ],
 )
 def test_long_signals(device, shape, size, options, layout):

@@ -27,14 +27,12 @@ Tensor through_activation(const Tensor& change, const Call& call, Activation act
   return change;
 }
 
-std::vector<size_t> needs(const Call& call, size_t) {
+Places needs(const Call& call, size_t) {
   // Without an activation the result is not saved, so that it may be changed in place.
-  if (options_of(call).activation == Activation::None) return {0, 1};
-  return {0, 1, kResult};
+  return Places().set(0).set(1).set(kResult, options_of(call).activation != Activation::None);
 }
 
-std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
-                             const Tensor& grad) {
+std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
   const ConvOptions options = options_of(call);
   const AtenGeometry aten(options);
   const Tensor inner = through_activation(grad, call, options.activation);
@@ -80,8 +78,7 @@ TORCH_LIBRARY_IMPL(phi, Autograd, library) {
   register_derivatives(library, "_conv_transpose", {3, needs, backward, forward});
   register_derivatives(library, "_conv_transpose_measured",
                        {3, needs_nothing,
-                        [](const Call&, const std::vector<bool>&,
-                           const Tensor&) -> std::vector<Tensor> { refuse(); },
+                        [](const Call&, Places, const Tensor&) -> std::vector<Tensor> { refuse(); },
                         [](const Call&, size_t, const Tensor&) -> Tensor { refuse(); }});
 }
 

@@ -1,5 +1,6 @@
 #include "autograd/derivatives.h"
 
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
@@ -30,9 +31,8 @@ auto make_node(Args&&... args) {
 }
 
 variable_list gradients(const Derivatives& derivatives, const Call& call, const Tensor& grad,
-                        const std::vector<bool>& wanted) {
-  const bool any_wanted = std::find(wanted.begin(), wanted.end(), true) != wanted.end();
-  if (!grad.defined() || !any_wanted) return variable_list(wanted.size());
+                        Places wanted) {
+  if (!grad.defined() || wanted.none()) return variable_list(derivatives.tensors);
   return derivatives.backward(call, wanted, grad);
 }
 
@@ -45,17 +45,15 @@ class Backward : public Node {
 
   // The result must already have this node as its grad_fn.
   void save(Call call) {
-    saved_.resize(call.values.size());
+    Places needed;
     for (size_t i = 0; i < derivatives_.tensors; ++i) {
-      if (!should_compute_output(i)) continue;
-      for (const size_t needed : derivatives_.needs(call, i)) {
-        if (!call[needed].isTensor()) continue;
-        saved_[needed] = SavedVariable(call.tensor(needed), needed + 1 == saved_.size());
-        call.values[needed] = c10::IValue();
-      }
+      if (should_compute_output(i)) needed |= derivatives_.needs(call, i);
     }
-    for (c10::IValue& value : call.values) {
-      if (value.isTensor() || value.isSymIntList()) value = c10::IValue();
+    saved_.resize(call.values.size());
+    for (size_t i = 0; i < saved_.size(); ++i) {
+      if (needed[i] && call[i].isTensor())
+        saved_[i] = SavedVariable(call.tensor(i), i + 1 == saved_.size());
+      if (call[i].isTensor() || call[i].isSymIntList()) call.values[i] = c10::IValue();
     }
     call_ = std::move(call);
   }
@@ -115,17 +113,23 @@ class Backward : public Node {
  protected:
   variable_list apply(variable_list&& grads) override {
     const std::lock_guard<std::mutex> lock(mutex_);
-    Call call = call_;
+    const auto forget_tensors = c10::make_scope_exit([&] {
+      for (c10::IValue& value : call_.values) {
+        if (value.isTensor()) value = c10::IValue();
+      }
+    });
+    const auto self = getptr();
     for (size_t i = 0; i < saved_.size(); ++i) {
-      if (Tensor tensor = saved_[i].unpack(getptr()); tensor.defined()) call.values[i] = tensor;
+      if (Tensor tensor = saved_[i].unpack(self); tensor.defined())
+        call_.values[i] = std::move(tensor);
     }
-    return gradients(derivatives_, call, grads[0], wanted());
+    return gradients(derivatives_, call_, grads[0], wanted());
   }
 
  private:
-  std::vector<bool> wanted() const {
-    std::vector<bool> flags(num_outputs());
-    for (size_t i = 0; i < flags.size(); ++i) flags[i] = task_should_compute_output(i);
+  Places wanted() const {
+    Places flags;
+    for (size_t i = 0; i < num_outputs(); ++i) flags[i] = task_should_compute_output(i);
     return flags;
   }
 
@@ -150,7 +154,10 @@ class AutogradKernel : public c10::OperatorKernel {
     }
     requires_grad &= at::GradMode::is_enabled();
     Call call;
-    if (requires_grad || has_tangent) call.values = arguments.vec();
+    if (requires_grad || has_tangent) {
+      call.values.reserve(arguments.size() + 1);
+      call.values.assign(arguments.begin(), arguments.end());
+    }
     {
       const at::AutoDispatchBelowADInplaceOrView below_autograd;
       op.redispatchBoxed(keys & c10::after_ADInplaceOrView_keyset, stack);
@@ -178,9 +185,12 @@ class AutogradKernel : public c10::OperatorKernel {
   // The result owns the node.
   Backward* record(const Call& call) const {
     const auto node = make_node<Backward>(name_, derivatives_);
-    variable_list inputs;
-    for (size_t i = 0; i < derivatives_.tensors; ++i) inputs.push_back(input(call, i));
-    node->set_next_edges(torch::autograd::collect_next_edges(inputs));
+    torch::autograd::edge_list edges(derivatives_.tensors);
+    for (size_t i = 0; i < edges.size(); ++i) {
+      if (const Tensor tensor = input(call, i); tensor.defined())
+        edges[i] = torch::autograd::impl::gradient_edge(tensor);
+    }
+    node->set_next_edges(std::move(edges));
     torch::autograd::set_history(call.result(), node);
     return node.get();
   }

@@ -8,6 +8,7 @@
 #include <ATen/core/ivalue.h>
 #include <torch/library.h>
 
+#include <bitset>
 #include <vector>
 
 namespace torch_phi {
@@ -32,18 +33,19 @@ class Call {
   std::vector<Outline> outlines;
 };
 
+using Places = std::bitset<8>;  // a set of a Call's values
+
 struct Derivatives {
   size_t tensors;  // how many of the leading arguments are tensors, or None
   // The arguments whose values the gradient of argument i needs. Only those are saved.
-  std::vector<size_t> (*needs)(const Call& call, size_t i);
+  Places (*needs)(const Call& call, size_t i);
   // The gradient of each of those tensors that is wanted.
-  std::vector<at::Tensor> (*backward)(const Call& call, const std::vector<bool>& wanted,
-                                      const at::Tensor& grad);
+  std::vector<at::Tensor> (*backward)(const Call& call, Places wanted, const at::Tensor& grad);
   // What the tangent of argument i adds to the result's.
   at::Tensor (*forward)(const Call& call, size_t i, const at::Tensor& tangent);
 };
 
-inline std::vector<size_t> needs_nothing(const Call&, size_t) {
+inline Places needs_nothing(const Call&, size_t) {
   return {};
 }
 
@@ -52,7 +54,7 @@ inline std::vector<size_t> needs_nothing(const Call&, size_t) {
 template <auto Apply, auto Transpose>
 Derivatives linear_derivatives() {
   return {1, needs_nothing,
-          [](const Call& call, const std::vector<bool>&, const at::Tensor& grad) {
+          [](const Call& call, Places, const at::Tensor& grad) {
             return std::vector{Transpose(call, grad)};
           },
           [](const Call& call, size_t, const at::Tensor& tangent) { return Apply(call, tangent); }};

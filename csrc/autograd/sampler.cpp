@@ -123,20 +123,19 @@ struct CoordsGradient {
 
 // F is linear in grad and input, so their own values are not needed for their gradients.
 template <class Op>
-std::vector<size_t> needs(const Call&, size_t i) {
-  std::vector<size_t> others;
-  for (size_t j = 0; j < std::size(Op::kArguments); ++j) {
-    if (j != i || Op::kArguments[j] == Slot::Coords) others.push_back(j);
-  }
+Places needs(const Call&, size_t i) {
+  Places others;
+  for (size_t j = 0; j < std::size(Op::kArguments); ++j)
+    others[j] = j != i || Op::kArguments[j] == Slot::Coords;
   return others;
 }
 
 template <class Op>
-std::vector<Tensor> backward(const Call& call, const std::vector<bool>& wanted,
-                             const Tensor& grad) {
-  std::vector<Tensor> results(wanted.size());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (wanted[i]) results[i] = mixed_partial(Op::form(call), Op::kResult, grad, Op::kArguments[i]);
+std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
+  const Form form = Op::form(call);
+  std::vector<Tensor> results(std::size(Op::kArguments));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (wanted[i]) results[i] = mixed_partial(form, Op::kResult, grad, Op::kArguments[i]);
   }
   return results;
 }

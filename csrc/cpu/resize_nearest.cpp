@@ -1,45 +1,39 @@
 // Nearest resizing copies bytes, so it serves every type exactly.
-#include <vector>
-
+#include "cpu/byte_shuffler.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/pixel_copy.h"
 #include "cpu/resize_segments.h"
-#include "cpu/shuffles.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-// Copies a row. Where every 16 bytes of the output come from 16 neighbouring bytes of the input,
-// as when small pixels are repeated, that is one load and one shuffle.
 class RowCopier {
  public:
   // For the output pixels [first, last) of `rows` rows.
   RowCopier(const ResizeAxis axis, int64_t first, int64_t last, const Volumes& volumes,
-            [[maybe_unused]] int64_t rows)
+            int64_t rows)
       : count_(last - first),
         pixel_bytes_(volumes.pixel * volumes.input.element_bytes),
         offsets_(count_) {
     int64_t* offsets = offsets_.get();
     const int64_t step = volumes.step * volumes.input.element_bytes;
     for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
-#ifdef __AVX2__
     constexpr int64_t kRowsToRepayPlan = 32;
-    if (pixel_bytes_ < kBlock && rows >= kRowsToRepayPlan) plan_shuffles();
-#endif
+    if (rows >= kRowsToRepayPlan) shuffler_ = {offsets, count_, pixel_bytes_};
   }
 
   // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
   void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
     const int64_t row_bytes = count_ * pixel_bytes_;
     const int64_t at_once =
-        shuffles_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
+        shuffler_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
     // With a single row, both stores go to it.
     char* twin = target + (at_once - 1) * row_bytes;
     if (pixel_bytes_ >= kWide) {
       copy_wide_pixels(source, target, twin);
-    } else if (!shuffles_.empty()) {
-      shuffle(source, target, twin);
+    } else if (!shuffler_.empty()) {
+      shuffler_.copy(source, target, twin, ahead);
     } else {
       copy_pixels(target, pixel_bytes_, count_,
                   [source, offsets = offsets_.get(), ahead](int64_t j) {
@@ -52,12 +46,7 @@ class RowCopier {
   }
 
  private:
-  static constexpr int kBlock = 16, kWide = 64;
-
-  struct Shuffle {
-    int32_t from, from_high, to;
-    uint8_t pick[2 * kBlock];
-  };
+  static constexpr int kWide = 64;
 
   void copy_wide_pixels(const char* source, char* target, char* twin) const {
     const int64_t bytes = pixel_bytes_;
@@ -76,46 +65,9 @@ class RowCopier {
     }
   }
 
-  void shuffle([[maybe_unused]] const char* source, [[maybe_unused]] char* target,
-               [[maybe_unused]] char* twin) const {
-#ifdef __AVX2__
-    for (const Shuffle& block : shuffles_) {
-      const char* window = source + block.from;
-      const int64_t to = block.to;
-      const __m256i bytes = _mm256_shuffle_epi8(
-          __m256i(load_halves(window, source + block.from_high)), load_bits<__m256i>(block.pick));
-      prefetch(window, kAhead);
-      for (char* row : {target + to, twin + to}) prefetch(row, kAhead), store_bits(row, bytes);
-    }
-#endif
-  }
-
-  void plan_shuffles() {
-    const int64_t in_bytes = offsets_.get()[count_ - 1] + pixel_bytes_;
-    const int64_t out_bytes = count_ * pixel_bytes_;
-    if (in_bytes < kBlock || out_bytes < 2 * kBlock || larger(in_bytes, out_bytes) > INT32_MAX)
-      return;
-    bool fits = true;
-    for_each_vector<2 * kBlock>(out_bytes, [&](int64_t to) {
-      if (!fits) return;
-      Shuffle block{0, 0, static_cast<int32_t>(to), {}};
-      int64_t j = to / pixel_bytes_, byte = to % pixel_bytes_;
-      for (int i = 0; i < 2 * kBlock; ++i) {
-        const int64_t pixel = offsets_.get()[j];
-        int32_t& window = i < kBlock ? block.from : block.from_high;
-        if (i % kBlock == 0) window = smaller(pixel, in_bytes - kBlock);
-        fits &= pixel + byte - window < kBlock;
-        block.pick[i] = pixel + byte - window;
-        if (++byte == pixel_bytes_) byte = 0, ++j;
-      }
-      shuffles_.push_back(block);
-    });
-    if (!fits) shuffles_.clear();
-  }
-
   const int64_t count_, pixel_bytes_;
   const Scratch<int64_t> offsets_;  // of each output pixel's source, in bytes
-  std::vector<Shuffle> shuffles_;
+  ByteShuffler shuffler_;
 };
 
 void copy_segment(const Segment& segment) {

@@ -20,18 +20,18 @@ void blend_rows(const TableFor<Work>& table, int64_t j, const From* const* rows,
                   table.spans[j].count, length, target);
 }
 
-// Output pixels [first, last) of a row whose pixel `origin` is at `source`. Pixels lie `pixel`
-// elements apart, and `length` elements are blended for each.
-template <class Work, class From, class To, class Step, class Length>
+// Output pixels [first, last) of a row whose pixel `origin` is at `source`. Its pixels lie `step`
+// elements apart and the target's `pixel`, and `length` elements are blended for each.
+template <class Work, class From, class To, class Step, class Pixel, class Length>
 void blend_pixels(const TableFor<Work>& table, int64_t first, int64_t last, const From* source,
-                  int64_t origin, Step pixel, Length length, To* target) {
+                  int64_t origin, Step step, Pixel pixel, Length length, To* target) {
   const Span* spans = table.spans.data();
   const auto* weights = table.row(first);
   const int64_t width = table.width;
   const int fraction_bits = table.fraction_bits;
   for (int64_t j = first; j < last; ++j, weights += width, target += pixel) {
-    const From* start = source + (spans[j].first - origin) * pixel;
-    blend<From, To>([=](int64_t k) { return start + k * pixel; }, weights, fraction_bits,
+    const From* start = source + (spans[j].first - origin) * step;
+    blend<From, To>([=](int64_t k) { return start + k * step; }, weights, fraction_bits,
                     spans[j].count, length, target);
   }
 }

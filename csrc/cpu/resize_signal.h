@@ -59,6 +59,13 @@ void scatter_segment(const Segment& segment) {
   }
 }
 
+// With few rows, making tables is most of the work, so a whole one that can be kept is better.
+inline bool suits_segments(const Resize& job) {
+  const Volumes volumes(job);
+  return is_long_signal(job) &&
+         (volumes.rows() * volumes.pixel >= 16 || table_entries(job) > 800'000);
+}
+
 template <class Work, class T>
 void resize_signal(const Resize& job) {
   if constexpr (!std::is_integral_v<T>) {

@@ -147,7 +147,7 @@ HostTable<Weight> partial_table(const ResizeAxis& axis, bool transposed, int64_t
 
 template <class Weight>
 std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool transposed) {
-  constexpr int64_t kMostCachedBytes = 24 << 20;
+  constexpr int64_t kMostCachedBytes = 48 << 20;
   const auto key = std::make_tuple(axis.in, axis.out, axis.ratio, axis.filter, axis.alignment,
                                    axis.antialias, transposed);
   using Key = std::remove_const_t<decltype(key)>;

@@ -24,10 +24,15 @@ struct RowPlan {
       constexpr int64_t kRowsToRepayPlan = 32;
       if (narrow_pixels && rows >= kRowsToRepayPlan) shuffler = {table, pixel};
     }
-    const bool skips_most = table.reach > 8 * table.taps;
-    in_strips = narrow_pixels && shuffler.empty() && rows * 4 > kLanes<Work> * pixel && !skips_most;
-    const int64_t moved = table.rows() + (skips_most ? 8 * table.taps : table.reach);
-    cost = (moved * (in_strips ? 3 : 1) + table.taps) * pixel;
+    // In units of an element of the pass down the columns, of which a vector takes about a cycle.
+    constexpr int kCount = kLanes<Work>, kSlower = std::is_integral_v<Work> ? 3 : 1;
+    const int64_t moved = (table.reach * (has_gaps() ? 3 : 1) + table.rows()) * pixel;
+    const int64_t by_vectors = moved + table.taps * pixel;
+    const int64_t by_pixels = (3 * table.rows() + 3 * table.taps / 2) * kCount * kSlower;
+    const int64_t by_strips = (by_vectors + 3 * moved) * round_up(rows, kCount) / rows;
+    const bool narrow = narrow_pixels && shuffler.empty();
+    in_strips = narrow && by_strips < by_pixels;
+    cost = narrow ? smaller(by_strips, by_pixels) : by_vectors;
   }
 
   bool has_gaps() const { return step != pixel; }
@@ -40,41 +45,31 @@ struct RowPlan {
   int64_t cost;  // of a row
 };
 
-// Makes dense copies of rows whose pixels lie apart. Long stretches that nothing reads are skipped.
+// Makes dense copies of rows whose pixels lie apart.
 class RowPacker {
  public:
   template <class Work>
   RowPacker(const RowPlan<Work>& plan, int height)
-      : bytes_(plan.pixel_bytes),
+      : pixels_(plan.table.reach),
+        bytes_(plan.pixel_bytes),
         step_(plan.step * bytes_ / plan.pixel),
-        pitch_(plan.table.reach * bytes_),
-        rows_(plan.has_gaps() ? height * pitch_ : 0) {
-    if (!plan.has_gaps()) return;
-    packed_.resize(height);
-    for (const Span span : plan.table.spans) {
-      if (runs_.empty() || span.first > runs_.back().end() + kLeastSkipped) runs_.push_back(span);
-      runs_.back().count = span.end() - runs_.back().first;
-    }
-  }
+        sources_(plan.has_gaps() && height > 1 ? height : 0),
+        rows_(sources_.size() * pixels_ * bytes_) {}
 
   const void* pack(int slot, const void* row) {
-    char* target = rows_.get() + slot * pitch_;
-    if (std::exchange(packed_[slot], row) == row) return target;  // as in the gradient of a sum
-    for (const Span run : runs_) {
-      const char* source = static_cast<const char*>(row) + run.first * step_;
-      copy_pixels(target + run.first * bytes_, bytes_, run.count,
-                  [source, step = step_](int64_t i) { return source + i * step; });
-    }
+    char* target = rows_.get() + slot * pixels_ * bytes_;
+    if (std::exchange(sources_[slot], row) == row) return target;  // as in the gradient of a sum
+    copy_pixels(target, bytes_, pixels_,
+                [source = static_cast<const char*>(row), step = step_](int64_t i) {
+                  return source + i * step;
+                });
     return target;
   }
 
  private:
-  static constexpr int kLeastSkipped = 16;
-
-  const int64_t bytes_, step_, pitch_;
+  const int64_t pixels_, bytes_, step_;
+  std::vector<const void*> sources_;
   const Scratch<char> rows_;
-  std::vector<const void*> packed_;
-  std::vector<Span> runs_;
 };
 
 // Resizes up to `height` rows at a time.
@@ -95,10 +90,10 @@ class RowResizer {
   // Both lists have room for `height` rows.
   template <class From, class To>
   void resize(const From** sources, To** targets, int count) {
+    if (height == 1) return by_pixels(sources[0], targets[0]);
     for (int r = 0; plan_.has_gaps() && r < count; ++r) {
       sources[r] = static_cast<const From*>(packer_.pack(r, sources[r]));
     }
-    if (height == 1) return by_pixels(sources[0], targets[0]);
     for (int r = count; r < height; ++r) sources[r] = sources[0], targets[r] = targets[0];
     if constexpr (std::is_same_v<Work, float>) {
       if (!plan_.shuffler.empty()) return plan_.shuffler.resize(sources, targets);
@@ -115,20 +110,21 @@ class RowResizer {
   template <class From, class To>
   void by_pixels(const From* source, To* target) const {
     const TableFor<Work>& table = plan_.table;
-    const int64_t pixel = plan_.pixel;
+    const int64_t pixel = plan_.pixel, step = plan_.step;
     if (pixel == 1) {
-      return blend_pixels<Work>(table, 0, table.rows(), source, 0, kConstant<1>, kConstant<1>,
+      return blend_pixels<Work>(table, 0, table.rows(), source, 0, step, kConstant<1>, kConstant<1>,
                                 target);
     }
     // A narrow pixel is blended as a whole vector, whose spare lanes the next pixels overwrite.
     int64_t roomy = 0;
-    if (pixel < kRows) {
+    if (pixel < kRows && step >= pixel) {
       const int64_t spare = (kRows - 1) / pixel;
       roomy = larger<int64_t>(table.rows() - spare, 0);
       while (roomy > 0 && table.spans[roomy - 1].end() + spare > table.reach) --roomy;
-      blend_pixels<Work>(table, 0, roomy, source, 0, pixel, kVector, target);
+      blend_pixels<Work>(table, 0, roomy, source, 0, step, pixel, kVector, target);
     }
-    blend_pixels<Work>(table, roomy, table.rows(), source, 0, pixel, pixel, target + roomy * pixel);
+    blend_pixels<Work>(table, roomy, table.rows(), source, 0, step, pixel, pixel,
+                       target + roomy * pixel);
   }
 
   template <class From, class To>
@@ -143,9 +139,10 @@ class RowResizer {
       while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
       load_strip(sources, origin * pixel, (spans[last - 1].end() - origin) * pixel, in);
       if (pixel == 1) {
-        blend_pixels<Work>(table, first, last, in, origin, kVector, kVector, out);
+        blend_pixels<Work>(table, first, last, in, origin, kVector, kVector, kVector, out);
       } else {
-        blend_pixels<Work>(table, first, last, in, origin, pixel * kRows, pixel * kRows, out);
+        const int64_t length = pixel * kRows;
+        blend_pixels<Work>(table, first, last, in, origin, length, length, length, out);
       }
       store_strip(out, first * pixel, (last - first) * pixel, targets);
     }

@@ -53,16 +53,12 @@ Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double
   return job;
 }
 
-// Kernels keep the layout, so a change of layout is made on the smaller side. They read dense rows
-// fastest, which repays a copy of an input that is the smaller side.
+// Kernels keep the layout, so a change of layout is made on the smaller side.
 void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& options) {
   const bool shrinks = input.numel() > out.numel();
   job.channels_last =
       shrinks && input.size(1) > 1 ? is_channels_last(input) : options.channels_last;
-  const int64_t pixel = job.channels_last ? input.size(1) : 1;
-  const bool dense_pixels = pixel == 1 || input.stride(1) == 1;
-  const bool dense_rows = input.size(-1) == 1 || input.stride(-1) == pixel;
-  if (!dense_pixels || !(dense_rows || shrinks)) {
+  if (job.channels_last && input.size(1) > 1 && input.stride(1) != 1) {
     input = allocate_like(input, input.sym_sizes(), job.channels_last).copy_(input);
   }
   const Tensor target = job.channels_last == options.channels_last
