@@ -27,9 +27,9 @@ class ByteShuffler {
   bool empty() const { return steps_.empty(); }
 
   // Writes the row twice. The next source lies `ahead` bytes on.
-  void copy(const char* source, char* target, char* twin, int64_t ahead) const {
-    visit_constant<1, 2, 4>(
-        blocks_, [&](auto blocks) { run<decltype(blocks)::value>(source, target, twin, ahead); });
+  PHI_INLINE void copy(const char* source, char* target, char* twin, int64_t ahead) const {
+    if (blocks_ == 1) return run<1>(source, target, twin, ahead);
+    blocks_ == 2 ? run<2>(source, target, twin, ahead) : run<4>(source, target, twin, ahead);
   }
 
  private:

@@ -116,8 +116,8 @@ class PlaneResizer {
           down_columns(cursor, slot(r));
         }
       }
-      y_.is_identity ? along_x_.resize(inputs, targets, count)
-                     : along_x_.resize(blended, targets, count);
+      y_.is_identity ? along_x_.resize(inputs, targets, count, target)
+                     : along_x_.resize(blended, targets, count, target);
     }
   }
 
@@ -145,7 +145,7 @@ class PlaneResizer {
           resized[r] = slot(next_slot);
           if (++next_slot == slots_) next_slot = 0;
         }
-        along_x_.resize(sources, resized, batch);
+        along_x_.resize(sources, resized, batch, target);
         made += batch;
       }
       for (int64_t k = 0, i = next_slot - (made - start); k < count; ++k, ++i) {

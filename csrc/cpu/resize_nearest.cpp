@@ -24,7 +24,7 @@ class RowCopier {
   }
 
   // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
-  void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
+  PHI_INLINE void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
     const int64_t row_bytes = count_ * pixel_bytes_;
     const int64_t at_once =
         shuffler_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
@@ -70,6 +70,24 @@ class RowCopier {
   ByteShuffler shuffler_;
 };
 
+// The output rows up to `end` are copies of the input's row at `offset`.
+struct Repeat {
+  int64_t offset, end;
+};
+
+// An extra entry at the end gives the last a successor.
+std::vector<Repeat> repeats_along(const ResizeAxis& axis, int64_t row_bytes) {
+  std::vector<Repeat> repeats;
+  repeats.reserve(smaller(axis.in, axis.out) + 1);
+  for (int64_t j = 0; j < axis.out; ++j) {
+    const int64_t offset = nearest_pixel(axis, j) * row_bytes;
+    if (repeats.empty() || repeats.back().offset != offset) repeats.push_back({offset, 0});
+    repeats.back().end = j + 1;
+  }
+  repeats.push_back({axis.in * row_bytes, axis.out});
+  return repeats;
+}
+
 void copy_segment(const Segment& segment) {
   const RowCopier copier(segment.job.axis[0], segment.first, segment.last, segment.volumes,
                          segment.rows);
@@ -88,8 +106,8 @@ void resize_nearest(const Resize& given, Runtime&) {
   const int64_t rows = volumes.count * depth * height;
   const int64_t row_bytes = width * volumes.pixel * job.input.element_bytes;
   const RowCopier copier(job.axis[0], 0, width, volumes, rows);
-  const int64_t row_stride = job.input.stride[1] * job.input.element_bytes;
-  const auto row_offset = [&](int64_t j) { return nearest_pixel(job.axis[1], j) * row_stride; };
+  const std::vector<Repeat> repeats =
+      repeats_along(job.axis[1], job.input.stride[1] * job.input.element_bytes);
 
   parallel_for(rows, row_bytes / 4 + 16, [&](int64_t first, int64_t last) {
     char* target = static_cast<char*>(job.output.data) + first * row_bytes;
@@ -97,13 +115,12 @@ void resize_nearest(const Resize& given, Runtime&) {
       const int64_t z = nearest_pixel(job.axis[2], plane % depth);
       const auto* slice = static_cast<const char*>(volumes.slice(plane / depth, z));
       const int64_t end = smaller(last - plane * height, height);
-      int64_t j = larger<int64_t>(first - plane * height, 0), upcoming = row_offset(j);
-      while (j < end) {
-        const int64_t offset = upcoming, start = j;
-        while (++j < end && (upcoming = row_offset(j)) == offset) {
-        }
-        copier.copy(slice + offset, target, j - start, upcoming - offset);
-        target += (j - start) * row_bytes;
+      int64_t j = larger<int64_t>(first - plane * height, 0);
+      for (const Repeat* row = repeats.data(); j < end; ++row) {
+        const int64_t count = smaller(row->end, end) - j;
+        if (count <= 0) continue;
+        copier.copy(slice + row->offset, target, count, row[1].offset - row->offset);
+        j += count, target += count * row_bytes;
       }
     }
   });

@@ -21,7 +21,7 @@ void gather_segment(const Segment& segment) {
       sources[r] = segment.source<T>(row + r, table.origin);
       targets[r] = segment.target<T>(row + r);
     }
-    resizer.resize(sources, targets, count);
+    resizer.resize(sources, targets, count, targets[0]);
   }
 }
 

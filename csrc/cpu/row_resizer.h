@@ -87,16 +87,16 @@ class RowResizer {
         strips_(plan.in_strips ? 2 * room_ * plan.pixel * kRows : 0),
         packer_(plan, height) {}
 
-  // Both lists have room for `height` rows.
+  // Both lists have room for `height` rows. `soon` is where the output goes on.
   template <class From, class To>
-  void resize(const From** sources, To** targets, int count) {
+  void resize(const From** sources, To** targets, int count, const void* soon) {
     if (height == 1) return by_pixels(sources[0], targets[0]);
     for (int r = 0; plan_.has_gaps() && r < count; ++r) {
       sources[r] = static_cast<const From*>(packer_.pack(r, sources[r]));
     }
     for (int r = count; r < height; ++r) sources[r] = sources[0], targets[r] = targets[0];
     if constexpr (std::is_same_v<Work, float>) {
-      if (!plan_.shuffler.empty()) return plan_.shuffler.resize(sources, targets);
+      if (!plan_.shuffler.empty()) return plan_.shuffler.resize(sources, targets, soon);
     }
     by_strips(sources, targets);
   }

@@ -18,12 +18,13 @@ class RowShuffler {
 
   bool empty() const { return taps_.empty(); }
 
+  // Memory would be idle meanwhile, so this also fetches the rows that will be written `soon`.
   template <class From, class To>
-  void resize(const From* const* sources, To* const* targets) const {
+  void resize(const From* const* sources, To* const* targets, const void* soon) const {
     if (taps_per_vector_ == 2) {
-      shared_ ? run<2, true>(sources, targets) : run<2, false>(sources, targets);
+      shared_ ? run<2, true>(sources, targets, soon) : run<2, false>(sources, targets, soon);
     } else {
-      shared_ ? run<0, true>(sources, targets) : run<0, false>(sources, targets);
+      shared_ ? run<0, true>(sources, targets, soon) : run<0, false>(sources, targets, soon);
     }
   }
 
@@ -39,7 +40,8 @@ class RowShuffler {
 
   // K is the tap count, or 0 if it is not known at compile time.
   template <int K, bool Shared, class From, class To>
-  void run([[maybe_unused]] const From* const* sources, [[maybe_unused]] To* const* targets) const {
+  void run([[maybe_unused]] const From* const* sources, [[maybe_unused]] To* const* targets,
+           [[maybe_unused]] const void* soon) const {
 #ifdef __AVX2__
     const From* from[kRows];
     To* to[kRows];
@@ -48,6 +50,8 @@ class RowShuffler {
     const int count = K > 0 ? K : taps_per_vector_;
     const Tap* tap = taps_.data();
     for_each_vector<8>(out_length_, [&](int64_t i) PHI_LAMBDA {
+      prefetch(static_cast<const float*>(soon), kRows * i);
+      prefetch(static_cast<const float*>(soon), kRows * i + 16);
       Floats sums[kRows] = {}, windows[kRows] = {};
       PHI_UNROLL
       for (int r = 0; r < kRows; ++r) {

@@ -53,12 +53,28 @@ Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double
   return job;
 }
 
+// Where pixels lie apart the pass along W comes first, which would take far too much memory if some
+// axes grow while others shrink.
+bool can_read_in_place(const Resize& job, const Tensor& input) {
+  const int64_t pixel = job.channels_last ? input.size(1) : 1;
+  if (pixel > 1 && input.stride(1) != 1) return false;
+  bool grows = false, shrinks = false, is_dense = true;
+  for (int a = input.dim() - 3; a >= 0; --a) {
+    const ResizeAxis& axis = job.axis[a];
+    grows |= axis.out > axis.in;
+    shrinks |= axis.out < axis.in;
+    if (axis.in > 1 || axis.out > 1)
+      is_dense = input.size(-1 - a) == 1 || input.stride(-1 - a) == pixel;
+  }
+  return is_dense || !(grows && shrinks);
+}
+
 // Kernels keep the layout, so a change of layout is made on the smaller side.
 void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& options) {
   const bool shrinks = input.numel() > out.numel();
   job.channels_last =
       shrinks && input.size(1) > 1 ? is_channels_last(input) : options.channels_last;
-  if (job.channels_last && input.size(1) > 1 && input.stride(1) != 1) {
+  if (!can_read_in_place(job, input)) {
     input = allocate_like(input, input.sym_sizes(), job.channels_last).copy_(input);
   }
   const Tensor target = job.channels_last == options.channels_last
