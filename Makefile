@@ -50,7 +50,8 @@ bench: build $(VENV)/.bench
 sweep: build $(VENV)/.bench
 	@$(RUN) python -m benchmarks.sweep $(ARGS)
 
-GPU_PYTHON = PYTHONPATH=$(CURDIR) $(PYTHON)
+GPU_PATH = PYTHONPATH=$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}
+GPU_PYTHON = $(GPU_PATH) $(PYTHON)
 gpu-check: gpu-test gpu-bench gpu-memcheck gpu-racecheck
 
 gpu-build:
@@ -64,7 +65,7 @@ gpu-bench: gpu-build
 	$(GPU_PYTHON) -m benchmarks.gpu
 
 gpu-memcheck gpu-racecheck: gpu-%: gpu-build
-	PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 PYTHONPATH=$(CURDIR) \
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 $(GPU_PATH) \
 	  compute-sanitizer --tool $* --error-exitcode 1 --kernel-name kns=torch_phi \
 	  $(PYTHON) -m pytest -q -m kernels -k "cuda and (reference or transpose or copies_any_type)"
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -210,7 +211,9 @@ def operator_library(optional: list[Dependency]) -> Extension:
         "torch_phi.libtorch_phi",
         sources=[
             *(source for dependency in optional for source in dependency.sources),
-            *files("csrc/autograd/*.cpp", "csrc/ops/*.cpp", "csrc/kernels/*.cpp", "csrc/cpu/*.cpp"),
+            *files(
+                "csrc/autograd/*.cpp", "csrc/ops/*.cpp", "csrc/kernels/*.cpp", "csrc/cpu/**/*.cpp"
+            ),
         ],
         include_dirs=[str(ROOT / "csrc")],
         library_dirs=[str(folder) for folder in libraries],
@@ -222,10 +225,12 @@ def operator_library(optional: list[Dependency]) -> Extension:
     )
 
 
-def python_module() -> Extension:
-    return cpp_extension.CppExtension(
-        "torch_phi._calls", files("csrc/python/*.cpp"), extra_compile_args={"cxx": cxx_flags([])}
-    )
+def python_modules() -> list[Extension]:
+    """The faster binding. Without Python's headers, torch's own is used."""
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return []
+    sources, flags = files("csrc/python/*.cpp"), {"cxx": cxx_flags([])}
+    return [cpp_extension.CppExtension("torch_phi._calls", sources, extra_compile_args=flags)]
 
 
 if torch.__version__ < "2.11":
@@ -233,7 +238,7 @@ if torch.__version__ < "2.11":
 
 found = [dependency for dependency in (find_onednn(), find_cuda()) if dependency]
 setup(
-    ext_modules=[operator_library(found), python_module()],
+    ext_modules=[operator_library(found), *python_modules()],
     cmdclass={"build_ext": Build},
     install_requires=[f"torch=={TORCH_RELEASE}", *(r for each in found for r in each.requires)],
 )

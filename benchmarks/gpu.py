@@ -26,13 +26,13 @@ def warp(x: Tensor) -> Work:
     )
 
 
-def sample(x: Tensor) -> Work:
+def sample(x: Tensor, mode: str = "bilinear") -> Work:
     """With aligned corners, for which stock takes cuDNN's sampler."""
     grid = flow_to_grid(smooth_flow(x.shape)).to(x)
     return (
         [x, grid],
-        partial(phi.grid_sample, align_corners=True),
-        partial(F.grid_sample, align_corners=True),
+        partial(phi.grid_sample, mode=mode, align_corners=True),
+        partial(F.grid_sample, mode=mode, align_corners=True),
     )
 
 
@@ -58,6 +58,8 @@ def convolve(x: Tensor, outputs: int, groups: int) -> Work:
 
 CASES: dict[str, tuple[Shape, Callable[[Tensor], Work]]] = {
     "affine warp": ((256, 3, 224, 224), warp),
+    "affine warp 3-D": ((16, 1, 80, 96, 112), warp),
+    "bicubic flow": ((128, 3, 224, 224), partial(sample, mode="bicubic")),
     "feature warp": ((32, 64, 96, 128), sample),
     "registration": ((4, 3, 160, 192, 112), sample),
     "nearest x2": ((16, 256, 50, 68), partial(resize, factor=2, mode="nearest")),

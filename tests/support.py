@@ -13,7 +13,7 @@ MODES = ["bilinear", "nearest", "bicubic"]
 PADDINGS = ["zeros", "border", "reflection", "circular", "constant"]
 LAYOUTS = ["contiguous", "channels_last", "sliced", "cropped", "offset", "reversed", "expanded"]
 
-layouts = st.sampled_from(["contiguous", "channels_last"] * 2 + LAYOUTS + ["overlapping"])
+layouts = st.sampled_from(["contiguous", "channels_last"] * 2 + LAYOUTS + ["overlapping", "grey"])
 channel_counts = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 21, 40])
 seeds = st.integers(0, 2**31).map(torch.manual_seed)
 
@@ -30,7 +30,7 @@ def channels_last(tensor):
 
 
 def laid_out(tensor, layout, device="cpu"):
-    """A tensor of the same shape with unusual strides. The last two layouts repeat some values."""
+    """A tensor of the same shape with unusual strides. The last three layouts repeat some values."""
     tensor = tensor.to(device)
     shape = tensor.shape
     if layout == "channels_last":
@@ -49,6 +49,8 @@ def laid_out(tensor, layout, device="cpu"):
         return tensor.permute(order).contiguous().permute(order)
     if layout == "expanded":
         return tensor[:1, ..., :1].expand(shape)
+    if layout == "grey":
+        return tensor[:, :1].expand(shape)
     if layout == "overlapping":
         return tensor.contiguous().as_strided(shape, [1] * len(shape))
     return tensor.contiguous()

@@ -215,6 +215,22 @@ def test_an_edit_through_data_is_seen(device):
     torch.testing.assert_close(layer(x), 2 * before)
 
 
+@pytest.mark.parametrize("padding", [(1,), (2, 0), (0, 1, 2, 1)])
+def test_a_layer_follows_an_edit_of_its_padding(padding):
+    layer, x = torch_phi.nn.ConvTranspose2d(2, 3, 4, 2), random((1, 2, 5, 6))
+    layer.padding = padding
+    expected = phi.conv_transpose2d(x, layer.weight, layer.bias, 2, padding, (1, 0))
+    for module in (layer, torch.jit.script(layer)):
+        assert torch.equal(module(x, output_size=list(expected.shape)), expected)
+
+
+def test_one_channel_expanded_to_many(device):
+    x = laid_out(random((1, 16, 8, 8)), "grey", device)
+    weight = channels_last(random((16, 16, 2, 2))).to(device)
+    expected = reference.conv_transpose2d(x, weight, None, (2, 2), [0] * 4, (0, 0), 1, (1, 1))
+    assert_rounded(phi.conv_transpose2d(x, weight, stride=2, backend="native"), expected)
+
+
 def test_quantize_filter(device):
     weight = torch.tensor([-32767, 0.5, 1.5, 2.5, 100.4], device=device).view(1, 1, 1, 5)
     levels, largest = phi.quantize_filter(weight)
@@ -243,6 +259,17 @@ def test_int16_maximum_of_a_winograd_layer(device, outputs):
     x, weight = torch.randn(3, 128, 15, 18), torch.randn(128, outputs, 4, 4)
     quantized = phi.quantize_filter(weight.to(device))
     out, out_max = phi.conv_transpose2d_int16(x.to(device), *quantized, stride=2, padding=3)
+    assert out_max.item() == out.abs().max().item()
+
+
+def test_int16_keeps_its_bits_in_torchs_convolution(device):
+    """So few pixels beside so many weights go to torch on the CPU too."""
+    x, weight = random((2, 256, 1, 2)), random((256, 256, 4, 4))
+    levels, largest = phi.quantize_filter(weight.to(device))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        out, out_max = phi.conv_transpose2d_int16(x.to(device), levels, largest)
+    effective = levels.cpu().double() * largest.item() / 32767
+    assert_rounded(out, F.conv_transpose2d(x.double(), effective))
     assert out_max.item() == out.abs().max().item()
 
 

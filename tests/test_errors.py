@@ -2,12 +2,14 @@
 
 import math
 import re
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from support import run_python
 
 import torch_phi
 from torch_phi import _library
@@ -82,6 +84,11 @@ OURS = [
     (lambda: phi.conv_transpose2d(X, WEIGHT, activation="gelu"), "activation must be .* 'gelu'"),
     (lambda: phi.conv_transpose2d(X, WEIGHT, padding="full"), "padding must be .* 'full'"),
     (lambda: phi.conv_transpose2d(X, WEIGHT, stride=2**31 - 1), "too large"),
+    (lambda: phi.conv_transpose2d(X, WEIGHT, stride=-2), "stride must be from 1"),
+    (lambda: phi.conv_transpose2d(X, WEIGHT, groups=-1), "groups must be at least 1"),
+    (lambda: phi.conv_transpose2d(X, WEIGHT, dilation=2**20), "allocate"),
+    (lambda: phi.interpolate(X, scale_factor=1e30), "scale_factor must be positive, and give"),
+    (lambda: phi.interpolate(X, 2**20, mode="bicubic", antialias=True), "allocate"),
     (lambda: phi.conv_transpose2d_int16(X, WEIGHT, X), "filter must be int16"),
     (lambda: phi.conv_transpose2d_int16(X.double(), WEIGHT.short(), X), "float32 or float16"),
     (lambda: torch_phi.nn.ConvTranspose2d(1, 1, 1, activation="gelu"), "activation must be"),
@@ -108,6 +115,22 @@ def test_errors_have_stocks_type(name, arguments, options, message):
 def test_errors_name_the_cause(call, message):
     with pytest.raises((RuntimeError, ValueError, IndexError), match=message):
         call()
+
+
+def test_refusals_take_little_memory_and_time():
+    script = """
+import resource, test_errors as errors
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+for name, arguments, options, message in errors.AS_STOCK:
+    with errors.pytest.raises(Exception, match=message):
+        getattr(errors.phi, name)(*arguments, **options)
+for call, message in errors.OURS:
+    errors.test_errors_name_the_cause(call, message)
+print("refused")
+"""
+    assert run_python("-c", script, cwd=Path(__file__).parent) == "refused\n"
 
 
 def test_a_build_for_another_torch_says_how_to_rebuild(tmp_path):

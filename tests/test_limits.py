@@ -32,6 +32,22 @@ def test_an_output_past_2_31_elements(device, mode):
         assert torch.equal(enlarge()[..., :: SIDE - 1, :: SIDE - 1], image)
 
 
+def test_a_signal_past_2_31_elements(device):
+    length = SIDE * SIDE
+    ends = torch.tensor([[[10, 20]]], dtype=torch.uint8, device=device)
+    signal = phi.interpolate(ends, length)
+    assert signal[0, 0, [0, length // 2 - 999, length // 2 + 999, -1]].tolist() == [10, 10, 20, 20]
+    shrunk = phi.interpolate(signal, 100_000, mode="linear")
+    assert torch.equal(shrunk, ends.repeat_interleave(50_000, -1))
+
+
+def test_a_convolution_past_2_31_elements(device):
+    x = torch.ones(1, 1, SIDE // 8, SIDE // 8, dtype=torch.half, device=device)
+    weight = torch.arange(64, dtype=torch.half, device=device).view(1, 1, 8, 8)
+    out = phi.conv_transpose2d(x, weight, stride=8, backend="native")
+    assert torch.equal(out[..., :8, :8], weight) and torch.equal(out[..., -8:, -8:], weight)
+
+
 def everything(x):
     return [gradients(call, [x], torch.ones_like(call(x)))[0] for call in CALLS.values()]
 
@@ -43,15 +59,21 @@ def test_eight_threads_at_once():
     torch.testing.assert_close(results, [everything(x) for x in inputs], rtol=1e-4, atol=1e-4)
 
 
+def forward_only(x):
+    """Where there is a GPU, torch's autograd cannot be used on both sides of a fork."""
+    return [call(x) for call in CALLS.values()]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_forked_workers_after_threads_have_run():
     inputs = [random((2, 3, 100, 100)) for _ in range(4)]
-    expected = [everything(x) for x in inputs]
+    work = forward_only if torch.cuda.is_available() else everything
+    expected = [work(x) for x in inputs]
     loader = torch.utils.data.DataLoader(
         inputs,
         None,
         num_workers=2,
-        collate_fn=everything,
+        collate_fn=work,
         multiprocessing_context="fork",
         timeout=60,
     )
@@ -81,6 +103,21 @@ def run(i):
 run(3000)
 """
     assert peak_growth_in_mb(setup, "for i in range(3000): run(i)") < 60
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_long_signal_needs_no_long_tables(mode):
+    setup = "x = torch.rand(1, 1, 2**23, requires_grad=True)"
+    work = f"phi.interpolate(x, scale_factor=3, mode='{mode}').sum().backward()"
+    assert peak_growth_in_mb(setup, work) < 1.2 * 4 * 2**23 * 4 / 2**20
+
+
+def test_a_long_filter_needs_no_table_of_all_its_products():
+    setup = "x, weight = torch.rand(1, 1, 20_000, 32).movedim(-1, 1), torch.rand(32, 1, 1, 512)"
+    assert (
+        peak_growth_in_mb(setup, "phi.conv_transpose2d(x, weight, groups=32, backend='native')")
+        < 30
+    )
 
 
 def test_affine_warp_stores_no_grid():

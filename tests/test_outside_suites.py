@@ -6,22 +6,35 @@ import torch.nn.functional as F
 
 from torch_phi import functional as phi
 
-pytest.importorskip("expecttest")
 ONNX_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("name", ["grid_sample", "interpolate", "conv_transpose2d"])
-def test_opinfo_inputs(device, name):
+def test_opinfo_inputs(device, name, dtype):
+    pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 
+    def results(module, sample):
+        out = getattr(module, name)(sample.input, *sample.args, **sample.kwargs)
+        leaves = [
+            each for each in (sample.input, *sample.args) if getattr(each, "requires_grad", False)
+        ]
+        upstream = torch.linspace(-1, 1, out.numel()).view(out.shape).to(out)
+        return out, torch.autograd.grad(out, leaves, upstream)
+
     infos = [info for info in op_db if info.name == f"nn.functional.{name}"]
-    samples = [s for info in infos for s in info.reference_inputs(device, torch.float64)]
+    samples = [
+        s for info in infos for s in info.reference_inputs(device, dtype, requires_grad=True)
+    ]
     assert len(samples) > 5
+    tolerance = 1e-3 if dtype == torch.float32 else 1e-7
     for sample in samples:
-        ours, stock = (
-            getattr(m, name)(sample.input, *sample.args, **sample.kwargs) for m in (phi, F)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            ours, stock = results(phi, sample), results(F, sample)
+        torch.testing.assert_close(
+            ours, stock, rtol=tolerance, atol=tolerance, msg=lambda text, s=sample: f"{s}: {text}"
         )
-        torch.testing.assert_close(ours, stock, msg=lambda text, sample=sample: f"{sample}: {text}")
 
 
 def affine_grid(theta, size, align_corners=0):
@@ -33,22 +46,35 @@ def grid_sample(x, grid, mode="linear", padding_mode="zeros", align_corners=0):
 
 
 def conv_transpose(x, weight, bias=None, **given):
-    if x.dim() != 4 or {"output_shape", "auto_pad"} & set(given):
+    if x.dim() != 4 or "output_shape" in given:
         return None
     top, left, bottom, right = given.get("pads", [0] * 4)
-    geometry = [given.get("strides", 1), (top, bottom, left, right), given.get("output_padding", 0)]
+    padding = "same" if given.get("auto_pad") == "SAME_UPPER" else (top, bottom, left, right)
+    geometry = [given.get("strides", 1), padding, given.get("output_padding", 0)]
     return phi.conv_transpose2d(
         x, weight, bias, *geometry, given.get("group", 1), given.get("dilations", 1)
     )
 
 
 def resize(x, target, mode="nearest", coordinate_transformation_mode="half_pixel", **rest):
-    """Half-pixel linear and cubic, and aligned corners with a size, are what both define alike."""
-    aligned = coordinate_transformation_mode == "align_corners" and not target.is_floating_point()
-    if rest or mode == "nearest" or not (aligned or coordinate_transformation_mode == "half_pixel"):
+    """Only the conventions that both define alike."""
+    has_scales, convention = target.is_floating_point(), coordinate_transformation_mode
+    if rest.pop("axes", None) == [3, 2]:
+        target = target.flip(0)
+    size = {"scale_factor" if has_scales else "size": target[-2:].tolist()}
+    if (mode, convention, rest) == ("nearest", "half_pixel", {"nearest_mode": "round_prefer_ceil"}):
+        return phi.interpolate(x, **size, mode="nearest-exact")
+    aligned = convention == "align_corners" and not has_scales
+    if rest or not (aligned or convention == "half_pixel"):
         return None
-    size = {"scale_factor" if target.is_floating_point() else "size": target[2:].tolist()}
+    if mode == "nearest":  # ONNX rounds ties down, and whole scales have none
+        is_whole = has_scales and torch.equal(target, target.round())
+        return phi.interpolate(x, **size, mode="nearest-exact") if is_whole else None
     return phi.interpolate(x, **size, mode=ONNX_MODES[mode], align_corners=aligned)
+
+
+def reshape(x, shape, allowzero=0):
+    return None if allowzero else phi.reshape(x, shape.tolist())
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -61,6 +87,7 @@ def test_onnx_node_cases():
         "GridSample": grid_sample,
         "ConvTranspose": conv_transpose,
         "Resize": resize,
+        "Reshape": reshape,
     }
     single = [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
     cases = [case for case in single if case.model.graph.node[0].op_type in calls]

@@ -170,6 +170,13 @@ def test_antialiased_uint8_follows_pillow(device, mode, size):
     assert_within_a_level(out[0].permute(1, 2, 0), torch.from_numpy(np.array(expected)))
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_long_uint8_rows_round_as_short_ones_do(mode):
+    rows = random((16, 1, 1, 40_000), torch.uint8)
+    out = phi.interpolate(rows, (1, 60_000), mode=mode)
+    assert torch.equal(out[:1], phi.interpolate(rows[:1], (1, 60_000), mode=mode))
+
+
 def test_antialias_to_a_single_column(device):
     """torch's result is wrong here, so Pillow decides."""
     pixels = random((9, 5))

@@ -1,6 +1,5 @@
 """``nn``'s transposed convolutions."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,10 +17,11 @@ class _Layer(torch.nn.Module):
     stride: Any
     dilation: Any
     output_padding: Any
-    sides: list[int]  # the padding, as (top, bottom, left, right)
     activation: str | None
 
-    def _output_padding_for(self, input: Tensor, output_size: list[int] | None) -> list[int]:
+    def _output_padding_for(
+        self, input: Tensor, padding: list[int], output_size: list[int] | None
+    ) -> list[int]:
         if output_size is None:
             return [self.output_padding[0], self.output_padding[1]]
         if len(output_size) != 2 and len(output_size) != input.dim():
@@ -34,7 +34,7 @@ class _Layer(torch.nn.Module):
             stride, wanted = list(self.stride)[a], output_size[a - 2]
             reach = list(self.dilation)[a] * (list(self.kernel_size)[a] - 1) + 1
             least = (input.size(a - 2) - 1) * stride + reach
-            least -= self.sides[2 * a] + self.sides[2 * a + 1]
+            least -= padding[a * len(padding) // 2] + padding[((a + 1) * len(padding) - 1) // 2]
             if wanted < least or wanted >= least + stride:
                 raise ValueError(
                     f"ConvTranspose2d: output_size must be from {least} to {least + stride - 1} "
@@ -86,7 +86,11 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):
             device,
             dtype,
         )
-        self.sides = _four_sides(self.padding)
+        if len(self.padding) not in (1, 2, 4):
+            raise ValueError(
+                "ConvTranspose2d: padding must be one number, (H, W) or "
+                f"(top, bottom, left, right), but got {padding}"
+            )
         self.activation = activation
         self.backend = backend
 
@@ -94,27 +98,19 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):
         return super().extra_repr() + (f", activation={self.activation!r}" * bool(self.activation))
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        padding = list(self.padding)
         return _conv.conv_transpose2d(
             input,
             self.weight,
             self.bias,
             self.stride,
-            self.sides,
-            self._output_padding_for(input, output_size),
+            padding,
+            self._output_padding_for(input, padding, output_size),
             self.groups,
             self.dilation,
             self.activation,
             self.backend,
         )
-
-
-def _four_sides(padding: Sequence[Any]) -> list[int]:
-    if len(padding) not in (1, 2, 4):
-        raise ValueError(
-            "ConvTranspose2d: padding must be one number, (H, W) or (top, bottom, left, right), "
-            f"but got {padding}"
-        )
-    return [side for side in padding for _ in range(4 // len(padding))]
 
 
 class ConvTranspose2dInt16(_Layer):
@@ -123,12 +119,13 @@ class ConvTranspose2dInt16(_Layer):
     filter: Tensor
     filter_max: Tensor
     bias: Tensor | None
+    sides: list[int]  # the padding
 
     def __init__(self, layer: ConvTranspose2d) -> None:
         super().__init__()
         for name in ("in_channels", "out_channels", "kernel_size", "stride", "dilation"):
             setattr(self, name, getattr(layer, name))
-        self.sides, self.output_padding = layer.sides, layer.output_padding
+        self.sides, self.output_padding = list(layer.padding), layer.output_padding
         self.groups, self.activation = layer.groups, layer.activation
         filter, filter_max = _conv.quantize_filter(layer.weight)
         self.register_buffer("filter", filter)
@@ -152,7 +149,7 @@ class ConvTranspose2dInt16(_Layer):
             self.bias,
             self.stride,
             self.sides,
-            self._output_padding_for(input, output_size),
+            self._output_padding_for(input, self.sides, output_size),
             self.groups,
             self.dilation,
             self.activation,

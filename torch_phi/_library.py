@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import importlib.metadata
+import importlib.util
 from pathlib import Path
 
 import torch
@@ -36,8 +37,10 @@ def install_shortcuts() -> None:
     calls = importlib.import_module("torch_phi._calls")
     for name in torch._C._dispatch_get_all_op_names():
         namespace, _, short_name = name.partition("::")
-        if namespace == "phi" and short_name not in ("_build_info", "_trace_size"):
-            operator = getattr(torch.ops.phi, short_name)
+        if namespace != "phi":
+            continue
+        operator = getattr(torch.ops.phi, short_name)
+        if {str(result.type) for result in operator.default._schema.returns} == {"Tensor"}:
             shortcut = calls.shortcut(name, operator._op)
             shortcut.__module__ = operator._op.__module__
             torch.jit._builtins._register_builtin(shortcut, name)
@@ -52,4 +55,5 @@ def library_path() -> Path:
 check_build(PACKAGE / "built_with_torch.txt", torch.__version__)
 preload_onednn()
 torch.ops.load_library(str(LIBRARY))
-install_shortcuts()
+if importlib.util.find_spec("torch_phi._calls"):
+    install_shortcuts()

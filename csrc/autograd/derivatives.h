@@ -33,7 +33,7 @@ class Call {
   std::vector<Outline> outlines;
 };
 
-using Places = std::bitset<8>;  // a set of a Call's values
+using Places = std::bitset<64>;  // a set of a Call's values
 
 struct Derivatives {
   size_t tensors;  // how many of the leading arguments are tensors, or None

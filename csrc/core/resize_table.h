@@ -150,8 +150,8 @@ PHI_INLINE int64_t first_reader(const Table<Weight>& forward, int64_t i) {
   return first_row_where(forward.rows, [&](int64_t j) { return forward.spans[j].end() > i; });
 }
 
-// The same for the transpose: the outputs that read input pixel i, from its first_reader on. There
-// may be none.
+// Row i of the transpose: writes the weights of the outputs that read input pixel i, and returns
+// those, which may be none. `first` is its first_reader.
 template <class Weight>
 PHI_INLINE Span transposed_row(const Table<Weight>& forward, int64_t i, int64_t first,
                                int64_t width, Weight* weights) {

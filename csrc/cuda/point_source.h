@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/stencil.h"
-#include "cuda/indexing.h"
+#include "cuda/access.h"
 
 namespace torch_phi::PHI_TARGET {
 

@@ -1,7 +1,7 @@
 // A thread gathers one output pixel for a few channels. The tables are filled on the device, so
 // that nothing is copied from the host and a CUDA graph can replay the call.
 #include "core/resize_table.h"
-#include "cuda/indexing.h"
+#include "cuda/access.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -84,7 +84,7 @@ struct OutputPixels {
   int64_t stride;
 
   OutputPixels(const Resize& job, int width)
-      : threads(job.output.batch, job.output.channels / width, job.output.pixels(),
+      : threads(job.output.batch, ceil_div(job.output.channels, width), job.output.pixels(),
                 job.channels_last),
         raster(job.output.size),
         stride(job.channels_last ? job.output.channels : 1) {}
@@ -148,11 +148,10 @@ struct Gather {
   }
 };
 
-template <class Index>
+template <class Index, class Unit>
 struct Pick {
   OutputPixels<Index> pixels;
   Resize job;
-  int width;
 
   PHI_INLINE void operator()(int64_t thread) const {
     const auto mine = pixels.threads.share(thread);
@@ -163,11 +162,9 @@ struct Pick {
     for (int a = 0; a < kMaxRank; ++a) {
       if (job.axis[a].in > 1) offset += nearest_pixel(job.axis[a], place[a]) * job.input.stride[a];
     }
-    const auto& threads = pixels.threads;
-    for (int64_t unit = mine.first_unit; unit < threads.units; unit += threads.groups.base()) {
-      copy_bits(job.output.at(mine.n, unit * width, mine.point * pixels.stride),
-                job.input.at(mine.n, unit * width, offset), width * job.input.element_bytes);
-    }
+    copy_channels(pixels.threads, mine.first_unit, job.input.at(mine.n, 0, offset),
+                  job.input.channel_stride, job.output.at(mine.n, 0, mine.point * pixels.stride),
+                  job.output.channel_stride, Unit{});
   }
 };
 
@@ -177,18 +174,17 @@ bool needs_64_bits(const Resize& job) {
          job.input.plane_reach() >= INT32_MAX || job.input.pixels() >= INT32_MAX;
 }
 
-template <class Index>
+template <class Index, class Unit>
 void launch_pick(const Resize& job, Runtime& runtime) {
-  const int width = copy_width(job.input, job.output);
-  const OutputPixels<Index> pixels(job, width);
-  launch(pixels.threads.count, Pick<Index>{pixels, job, width}, runtime);
+  const OutputPixels<Index> pixels(job, sizeof(Unit) / job.input.element_bytes);
+  launch(pixels.threads.count, Pick<Index, Unit>{pixels, job}, runtime);
 }
 
 }  // namespace
 
 void resize(const Resize& job, Runtime& runtime) {
   const bool double_precision = job.input.dtype == Dtype::Double || needs_64_bits(job);
-  visit_access<true>(job.input, job.output, double_precision, [&](auto access) {
+  visit_access<true, true>(job.input, job.output, double_precision, [&](auto access) {
     using Body = Gather<decltype(access)>;
     const Body body{
         {job, Body::kWidth}, make_tables<typename Body::Real>(job, runtime), job.input, job.output};
@@ -197,7 +193,11 @@ void resize(const Resize& job, Runtime& runtime) {
 }
 
 void resize_nearest(const Resize& job, Runtime& runtime) {
-  needs_64_bits(job) ? launch_pick<int64_t>(job, runtime) : launch_pick<int32_t>(job, runtime);
+  visit_copy_unit(job.input, job.output, [&](auto* unit) {
+    using Unit = Pointee<decltype(unit)>;
+    needs_64_bits(job) ? launch_pick<int64_t, Unit>(job, runtime)
+                       : launch_pick<int32_t, Unit>(job, runtime);
+  });
 }
 
 }  // namespace torch_phi::PHI_TARGET

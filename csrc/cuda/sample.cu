@@ -35,13 +35,12 @@ struct Blend {
   }
 };
 
-template <class Real, int Rank>
+template <class Real, int Rank, class Unit>
 struct Pick {
   PointSource<Real> source;
   PointThreads<OffsetFor<Real>> threads;
   View image, out;
-  int width;
-  Pack<uint64_t, 2> fill;  // repeated to the widest unit
+  Unit fill;
 
   PHI_INLINE void operator()(int64_t thread) const {
     const auto mine = threads.share(thread);
@@ -49,30 +48,29 @@ struct Pick {
     bool inside = true;
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) inside &= taps.axis[a].inside[0];
-    for (int64_t unit = mine.first_unit; unit < threads.units; unit += threads.groups.base()) {
-      void* target = out.at(mine.n, unit * width, mine.point * out.stride[0]);
-      const void* pixel = image.at(mine.n, unit * width, taps.offset_of(0));
-      copy_bits(target, inside ? pixel : &fill, width * image.element_bytes);
-    }
+    copy_channels(threads, mine.first_unit,
+                  inside ? image.at(mine.n, 0, taps.offset_of(0)) : nullptr, image.channel_stride,
+                  out.at(mine.n, 0, mine.point * out.stride[0]), out.channel_stride, fill);
   }
 };
 
 template <class Real>
 PointThreads<OffsetFor<Real>> share_output(const View& out, int width) {
-  return {out.batch, out.channels / width, out.size[0], out.channel_stride == 1};
+  return {out.batch, ceil_div(out.channels, width), out.size[0], out.channel_stride == 1};
 }
 
-template <class Real>
+template <class Real, class Unit>
 void launch_pick(const Sampling& job, Runtime& runtime) {
-  const int width = copy_width(job.image, job.values), bytes = job.image.element_bytes;
-  Pack<uint64_t, 2> fill;
-  for (int i = 0; i < kPackBytes; i += bytes) {
-    std::memcpy(reinterpret_cast<char*>(&fill) + i, &job.fill_bits, bytes);
+  const int bytes = job.image.element_bytes, width = sizeof(Unit) / bytes;
+  Unit fill;
+  for (int i = 0; i < width; ++i) {
+    std::memcpy(reinterpret_cast<char*>(&fill) + i * bytes, &job.fill_bits,
+                smaller<size_t>(bytes, sizeof fill));
   }
   const auto threads = share_output<Real>(job.values, width);
   visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-    const Pick<Real, decltype(rank)::value> body{
-        {job, job.image.stride}, threads, job.image, job.values, width, fill};
+    const Pick<Real, decltype(rank)::value, Unit> body{
+        {job, job.image.stride}, threads, job.image, job.values, fill};
     launch(threads.count, body, runtime);
   });
 }
@@ -97,7 +95,11 @@ void sample(const Sampling& job, Runtime& runtime) {
 }
 
 void sample_nearest(const Sampling& job, Runtime& runtime) {
-  needs_double(job) ? launch_pick<double>(job, runtime) : launch_pick<float>(job, runtime);
+  visit_copy_unit(job.image, job.values, [&](auto* unit) {
+    using Unit = Pointee<decltype(unit)>;
+    needs_double(job) ? launch_pick<double, Unit>(job, runtime)
+                      : launch_pick<float, Unit>(job, runtime);
+  });
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/coordinates.h"
-#include "cuda/indexing.h"
+#include "cuda/access.h"
 
 namespace torch_phi::PHI_TARGET {
 

@@ -1,5 +1,7 @@
 #include "ops/conv.h"
 
+#include <ATen/Context.h>
+#include <ATen/ops/_convolution.h>
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv_transpose2d.h>
 #include <ATen/ops/zeros.h>
@@ -55,12 +57,21 @@ Tensor& activate_in_place(Tensor& out, Activation activation) {
                                              : out;
 }
 
+// cuDNN's default, TF32, keeps 11 bits of each operand. `all_bits` forbids that.
 Tensor by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
-               const ConvOptions& options) {
+               const ConvOptions& options, bool all_bits) {
   const AtenGeometry aten(options);
-  Tensor out =
-      at::conv_transpose2d(input, weight, aten.margins.empty() ? bias : Bias(), options.stride,
-                           aten.padding, aten.output_padding, options.groups, options.dilation);
+  const Bias& inner_bias = aten.margins.empty() ? bias : Bias();
+  const at::Context& flags = at::globalContext();
+  Tensor out = all_bits
+                   ? at::_convolution(input, weight, inner_bias, options.stride, aten.padding,
+                                      options.dilation,
+                                      /*transposed=*/true, aten.output_padding, options.groups,
+                                      flags.benchmarkCuDNN(),
+                                      flags.deterministicCuDNN() || flags.deterministicAlgorithms(),
+                                      flags.userEnabledCuDNN(), /*allow_tf32=*/false)
+                   : at::conv_transpose2d(input, weight, inner_bias, options.stride, aten.padding,
+                                          aten.output_padding, options.groups, options.dilation);
   if (!aten.margins.empty()) {
     out = add_margins(out, aten.margins);
     if (bias) out.add_(bias->view({-1, 1, 1}));
@@ -109,7 +120,8 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   }
   if (options.backend == Backend::Auto && !device.kernels().conv_beats_library(job)) {
     out.reset();
-    out = by_aten(as_type(input, weight.scalar_type()), weight, bias, options);
+    out = by_aten(as_type(input, weight.scalar_type()), weight, bias, options,
+                  /*all_bits=*/largest.defined());
     out = conformed(out, dtype, options.channels_last);
     measure(out, largest);
     return out;
@@ -199,7 +211,7 @@ Tensor add_margins(const Tensor& tensor, const std::vector<int64_t>& margins) {
 Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
                               const ConvOptions& options) {
   result_shape(input, weight, bias, options);  // for its checks
-  return by_aten(input, weight, bias, options);
+  return by_aten(input, weight, bias, options, /*all_bits=*/false);
 }
 
 Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,

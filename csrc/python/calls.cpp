@@ -86,8 +86,9 @@ class Parameter {
   }
 
   // A caller nearly always passes the same constant again. The GIL guards the two members.
-  c10::IValue to_string(PyObject* given) {
+  std::optional<c10::IValue> to_string(PyObject* given) {
     if (given != last_text_.ptr()) {
+      if (!PyUnicode_IS_ASCII(given)) return std::nullopt;
       last_string_ = py::cast<std::string>(given);
       last_text_ = py::reinterpret_borrow<py::object>(given);
     }

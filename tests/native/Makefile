@@ -9,7 +9,7 @@ FLAGS := -std=c++17 -O1 -g1 -fPIC -fvisibility=hidden -MMD -Wall -Wextra -Werror
   -Icsrc -isystem $(TORCH_HEADERS) $(SANITIZE)
 SHARED := csrc/kernels/table.cpp tests/native/install.cpp
 
-cpu_sources := $(wildcard csrc/cpu/*.cpp) csrc/ops/parallel.cpp $(SHARED)
+cpu_sources := $(wildcard csrc/cpu/*.cpp csrc/cpu/*/*.cpp) csrc/ops/parallel.cpp $(SHARED)
 cpu_flags := -march=native -fopenmp -DPHI_TARGET=sanitized
 cuda_sources := $(wildcard csrc/cuda/*.cu) $(SHARED)
 cuda_flags := -DPHI_TARGET=cuda_on_host

@@ -1,0 +1,68 @@
+// Transposed convolution on the CPU.
+//
+// Output pixels that lie a stride apart form a phase. Each phase is an ordinary convolution of the
+// input with some of the taps, so no inserted zero is ever multiplied. Weights are rearranged
+// within the call, which costs little beside the products, and leaves no cache to go stale.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "cpu/convolution/epilogue.h"
+
+namespace torch_phi::PHI_TARGET {
+
+// Output pixel q * stride + phase - before gets tap[k] times input pixel q - shift[k].
+struct Phase {
+  std::vector<int64_t> tap, shift;
+
+  Phase(const ConvAxis& axis, int64_t phase) {
+    for (int64_t t = 0; t < axis.kernel; ++t) {
+      if (t * axis.dilation % axis.stride != phase) continue;
+      tap.push_back(t);
+      shift.push_back(t * axis.dilation / axis.stride);
+    }
+  }
+};
+
+inline bool sums_doubles(const ConvTranspose& job) {
+  return job.output.dtype == Dtype::Double;
+}
+
+inline int sum_bytes(const ConvTranspose& job) {
+  return sums_doubles(job) ? sizeof(double) : sizeof(float);
+}
+
+inline int sum_lanes(const ConvTranspose& job) {
+  return sizeof(Bytes) / sum_bytes(job);
+}
+
+// Splits a task's number into its indices, innermost first.
+struct Digits {
+  int64_t rest;
+
+  int64_t take(int64_t base) { return std::exchange(rest, rest / base) % base; }
+};
+
+inline double elements_of(const View& view) {
+  return static_cast<double>(view.batch) * view.channels * view.pixels();
+}
+
+// Each method estimates its cycles on one core, or gives infinity for a job that it cannot do. The
+// constants are least-squares fits to the times of 2,000 random layers on Zen 3, and are good to
+// about 15%. Running a method returns the Epilogue's largest_bits.
+
+double direct_cycles(const ConvTranspose& job);
+int32_t conv_direct(const ConvTranspose& job);
+
+double depthwise_cycles(const ConvTranspose& job);
+int32_t conv_depthwise(const ConvTranspose& job);
+
+double panels_cycles(const ConvTranspose& job);
+int32_t conv_panels(const ConvTranspose& job);
+
+double winograd_cycles(const ConvTranspose& job);
+// Returns -1 if it met NaN or infinity, which its transforms would spread to whole tiles.
+int32_t conv_winograd(const ConvTranspose& job);
+
+}  // namespace torch_phi::PHI_TARGET

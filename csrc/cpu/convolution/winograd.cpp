@@ -1,0 +1,295 @@
+// Winograd's method, for filters of up to twice the stride, whose phases have one or two taps on an
+// axis. Vectors run along the channels.
+#include "cpu/convolution/winograd_plan.h"
+#include "cpu/matrix_copy.h"
+#include "cpu/shuffles.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+using namespace winograd;
+
+constexpr int kDepthStep = 128;
+
+// products[tile][channel] for one block of tiles. `inputs` is [depth / 8][kBlock][8].
+void multiply(const float* inputs, const float* weights, int64_t depth, bool add, float* products) {
+  Floats sums[kBlock][2] = {};
+  for (int64_t k = 0; k < depth; k += 8, inputs += kBlock * 8) {
+    for (int line = 0; line < kBlock * 8; line += 16) prefetch(inputs + line, 512);
+    PHI_UNROLL
+    for (int i = 0; i < 8; ++i, weights += kPanel) {
+      const Floats low = load(weights), high = load(weights + 8);
+      PHI_UNROLL
+      for (int t = 0; t < kBlock; ++t) {
+        sums[t][0] += inputs[t * 8 + i] * low;
+        sums[t][1] += inputs[t * 8 + i] * high;
+      }
+    }
+  }
+  PHI_UNROLL
+  for (int i = 0; i < 2 * kBlock; ++i) {
+    store(products + i * 8, add ? load(products + i * 8) + sums[i / 2][i % 2] : sums[i / 2][i % 2]);
+  }
+}
+
+class WinogradWorker {
+ public:
+  WinogradWorker(const ConvTranspose& job, const Tiling& tiling)
+      : epilogue(job),
+        job_(job),
+        tiling_(tiling),
+        depth_(tiling.depth),
+        panel_(depth_ * kPanel),
+        run_width_(smaller(tiling.across, tiling.task_tiles) * kOut + 1),
+        patch_(kIn * run_width_ * depth_),
+        inputs_(kIn * kIn * input_pitch()),
+        weights_(7 * panel_),
+        products_(kIn * kIn * product_pitch()),
+        rows_(kOut * run_width_ * kPanel) {
+    std::memset(patch_.get(), 0, kIn * run_width_ * depth_ * sizeof(float));
+    std::memset(weights_.get(), 0, 4 * panel_ * sizeof(float));
+  }
+
+  struct Task {
+    int64_t group, first_tile, tiles, first_channel, last_channel;
+    PhaseAxis x, y;
+  };
+
+  void run(const Task& task) {
+    transform_inputs(task);
+    for (int64_t c = task.first_channel; c < task.last_channel; c += kPanel) {
+      const int channels = smaller<int64_t>(kPanel, task.last_channel - c);
+      read_taps(task, c, channels);
+      multiply_panel(task);
+      write_outputs(task, task.group * job_.weight.channels + c, channels);
+    }
+  }
+
+  bool all_finite() const { return !any(!is_finite(probe_)); }
+
+  Epilogue<float> epilogue;
+
+ private:
+  // From one point to the next. The extra line spreads the points over the cache's sets.
+  int64_t input_pitch() const { return tiling_.task_tiles * depth_ + 16; }
+  int64_t product_pitch() const { return (tiling_.task_tiles + 1) * kPanel; }
+
+  // Calls body(t, count, n, y, x) for each run of the task's tiles that lie side by side.
+  template <class Body>
+  void for_each_run(const Task& task, Body body) const {
+    for (int64_t t = 0, count; t < task.tiles; t += count) {
+      const int64_t row = (task.first_tile + t) / tiling_.across;
+      const int64_t column = task.first_tile + t - row * tiling_.across;
+      count = smaller(task.tiles - t, tiling_.across - column);
+      body(t, count, row / tiling_.down, row % tiling_.down * kOut, column * kOut);
+    }
+  }
+
+  // Copies kIn rows of the input into the patch, channels-last, with zeros outside the image.
+  void read_patch(int64_t n, int64_t group, int64_t top, int64_t left, int64_t width) {
+    const View& input = job_.input;
+    const int64_t channels = input.channels / job_.groups;
+    for (int r = 0; r < kIn; ++r) {
+      float* row = patch_.get() + r * run_width_ * depth_;
+      const bool inside = top + r >= 0 && top + r < input.size[1];
+      const int64_t begin = smaller(larger<int64_t>(-left, 0), width);
+      const int64_t end = inside ? larger(smaller(input.size[0] - left, width), begin) : begin;
+      std::memset(row, 0, begin * depth_ * sizeof(float));
+      std::memset(row + end * depth_, 0, (width - end) * depth_ * sizeof(float));
+      if (begin == end) continue;
+      const int64_t offset = (top + r) * input.stride[1] + (left + begin) * input.stride[0];
+      copy_matrix(channels_by_x(input, n, group * channels, offset),
+                  matrix(row + begin * depth_, 1, depth_), channels, end - begin);
+    }
+  }
+
+  void transform_inputs(const Task& task) {
+    const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
+    const auto slot = [&](int64_t t) {
+      return inputs_.get() + t / kBlock * kBlock * depth + t % kBlock * 8;
+    };
+    const auto transform = [=](const float* pixels, float* target, Ints kept) {
+      for (int64_t c = 0; c < depth; c += 8, pixels += 8, target += kBlock * 8) {
+        transform_tile<kIn>(
+            [](auto& line) PHI_LAMBDA { transform_input(line); },
+            [&](int y, int x) PHI_LAMBDA { return load(pixels + y * row_pitch + x * depth); },
+            [&](int y, int x, Floats v)
+                PHI_LAMBDA { store_bits(target + (y * kIn + x) * pitch, Ints(v) & kept); });
+      }
+    };
+    for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
+      read_patch(n, task.group, task.y.origin + y, task.x.origin + x, count * kOut + 1);
+      for (int64_t t = 0; t < count; ++t)
+        transform(patch_.get() + t * kOut * depth, slot(first + t), ~Ints{});
+    });
+    for (int64_t t = task.tiles; t % kBlock != 0; ++t) transform(patch_.get(), slot(t), Ints{});
+  }
+
+  // The filter a + b p of one axis at point p, made in `spare` unless it is a or b itself.
+  const float* evaluate(const float* a, const float* b, int taps, int point, float* spare) const {
+    if (point == 0 || taps == 1) return a;
+    if (point == kIn - 1) return b;
+    const float p = kPoints[point];
+    for (int64_t i = 0, count = panel_; i < count; i += kPanel) {
+      store(spare + i, load(a + i) + p * load(b + i));
+      store(spare + i + 8, load(a + i + 8) + p * load(b + i + 8));
+    }
+    return spare;
+  }
+
+  float* panel(int i) const { return weights_.get() + i * panel_; }
+
+  // Copies the phase's taps into the first four panels. Spare channels repeat the last.
+  void read_taps(const Task& task, int64_t first_channel, int channels) {
+    const View& weight = job_.weight;
+    const int64_t inputs = weight.batch / job_.groups;
+    int64_t filter[kPanel];
+    for (int i = 0; i < kPanel; ++i) filter[i] = smaller(i, channels - 1) * weight.channel_stride;
+    for (int64_t c = 0; c < inputs; ++c) {
+      const auto* filters =
+          static_cast<const float*>(weight.at(task.group * inputs + c, first_channel));
+      for (const int64_t offset : filter) prefetch(filters + offset, 3 * weight.batch_stride);
+      for (int ty = 0; ty < task.y.taps; ++ty) {
+        for (int tx = 0; tx < task.x.taps; ++tx) {
+          const float* tap =
+              filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
+          PHI_UNROLL
+          for (int half = 0; half < kPanel; half += 8) {
+            Floats values;
+            gather<1, float>([&](int i) { return tap + filter[half + i]; }, &values);
+            store(panel(2 * ty + tx) + c * kPanel + half, values);
+          }
+        }
+      }
+    }
+  }
+
+  void multiply_panel(const Task& task) {
+    for (int i = 0; i < kIn; ++i) {
+      const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(4));
+      const float* right =
+          evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
+      for (int j = 0; j < kIn; ++j) {
+        float* products = products_.get() + (i * kIn + j) * product_pitch();
+        if (i >= task.y.points() || j >= task.x.points()) {
+          std::memset(products, 0, task.tiles * kPanel * sizeof(float));
+          continue;
+        }
+        const float* weights = evaluate(left, right, task.x.taps, j, panel(6));
+        const float* tiles = inputs_.get() + (i * kIn + j) * input_pitch();
+        for (int64_t t = 0; t < task.tiles; t += kBlock) {
+          // In steps, so that rounding errors do not grow with the depth.
+          for (int64_t k = 0; k < depth_; k += kDepthStep) {
+            multiply(tiles + t * depth_ + k * kBlock, weights + k * kPanel,
+                     smaller<int64_t>(kDepthStep, depth_ - k), k > 0, products + t * kPanel);
+          }
+        }
+      }
+    }
+  }
+
+  // Planar pixels of a phase lie apart, so they are stored one by one, a channel's together.
+  void write_row(const float* row, const Matrix& target, int channels, int64_t width) const {
+    if (target.dtype != Dtype::Float || target.row_stride == 1) {
+      return copy_matrix(matrix(row, 1, kPanel), target, channels, width);
+    }
+    const int64_t step = target.column_stride,
+                  next_row = job_.output.stride[1] * job_.axis[1].stride;
+    for (int c = 0; c < channels; ++c) {
+      float* pixels = static_cast<float*>(target.data) + c * target.row_stride;
+      for (int64_t i = 0; i < width * step; i += 16) prefetch(pixels + i, next_row);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < width; ++i) pixels[i * step] = row[i * kPanel + c];
+    }
+  }
+
+  void write_outputs(const Task& task, int64_t first_channel, int channels) {
+    const View& out = job_.output;
+    const int64_t pitch = product_pitch(), row_pitch = run_width_ * kPanel;
+    float bias[kPanel] = {};
+    if (job_.bias)
+      std::memcpy(bias, static_cast<const float*>(job_.bias) + first_channel,
+                  channels * sizeof(float));
+    for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
+      Floats probe{};
+      for (int64_t i = 0; i < count * kPanel; i += 8) {
+        const float* products = products_.get() + first * kPanel + i;
+        float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
+        const Floats offset = load(bias + i % kPanel);
+        transform_tile<kOut>([](auto& line) PHI_LAMBDA { transform_output(line); },
+                             [&](int py, int px)
+                                 PHI_LAMBDA { return load(products + (py * kIn + px) * pitch); },
+                             [&](int oy, int ox, Floats v) PHI_LAMBDA {
+                               probe += v;
+                               store(target + oy * row_pitch + ox * kPanel, v + offset);
+                             });
+      }
+      probe_ += probe * Floats{};
+      const int64_t width = smaller(count * kOut, task.x.count - x);
+      for (int r = 0; width > 0 && r < kOut && y + r < task.y.count; ++r) {
+        float* row = rows_.get() + r * row_pitch;
+        if (channels == kPanel) {
+          epilogue.apply(row, width * kPanel);
+        } else {
+          for (int64_t i = 0; i < width; ++i) epilogue.apply(row + i * kPanel, channels);
+        }
+        const int64_t step = out.stride[0] * job_.axis[0].stride;
+        const int64_t offset = (task.y.first + (y + r) * job_.axis[1].stride) * out.stride[1] +
+                               (task.x.first + x * job_.axis[0].stride) * out.stride[0];
+        write_row(row, {out.at(n, first_channel, offset), out.dtype, out.channel_stride, step},
+                  channels, width);
+      }
+    });
+  }
+
+  const ConvTranspose& job_;
+  const Tiling& tiling_;
+  const int64_t depth_, panel_, run_width_;
+  const Scratch<float> patch_;     // [row, pixel, channel]
+  const Scratch<float> inputs_;    // [point, block of tiles, ...]
+  const Scratch<float> weights_;   // panels: four taps, two half-evaluated, one evaluated
+  const Scratch<float> products_;  // [point, tile, channel]
+  const Scratch<float> rows_;      // [row, pixel, channel]
+  Floats probe_{};
+};
+
+}  // namespace
+
+double winograd_cycles(const ConvTranspose& job) {
+  if (sums_doubles(job)) return INFINITY;
+  double points = 1;  // of a tile, over all phases
+  for (const ConvAxis& axis : job.axis) {
+    if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride)
+      return INFINITY;
+    points *= (kIn - 2) * axis.stride + axis.kernel;
+  }
+  const Tiling tiling(job);
+  const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
+  const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
+  const double products = points * pairs * (0.069 * tiles + 0.37 * tiling.blocks);
+  const double transforms = tiles * tiling.phases * (25.0 * tiling.depth + 27.0 * channels);
+  return job.groups * (products + transforms) + 0.8 * elements_of(job.output);
+}
+
+int32_t conv_winograd(const ConvTranspose& job) {
+  const Tiling tiling(job);
+  const int64_t tasks = job.groups * tiling.blocks * tiling.parts * tiling.phases;
+  SharedMax largest, not_finite;
+  parallel_for(tasks, winograd_cycles(job) / tasks, [&](int64_t first, int64_t last) {
+    WinogradWorker worker(job, tiling);
+    for (int64_t number = first; number < last; ++number) {
+      Digits digits{number};
+      const PhaseAxis x(job.axis[0], job.output.size[0], digits.take(job.axis[0].stride));
+      const PhaseAxis y(job.axis[1], job.output.size[1], digits.take(job.axis[1].stride));
+      const int64_t channel = digits.take(tiling.parts) * tiling.task_channels;
+      const int64_t tile = digits.take(tiling.blocks) * tiling.task_tiles;
+      worker.run({digits.rest, tile, smaller(tiling.task_tiles, tiling.tiles - tile), channel,
+                  smaller(channel + tiling.task_channels, job.weight.channels), x, y});
+    }
+    largest.report(worker.epilogue.largest_bits());
+    not_finite.report(!worker.all_finite());
+  });
+  return not_finite.get() ? -1 : largest.get();
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,223 @@
+// The coordinates' gradient. Each tap's pixel is dotted with the output's gradient once, over the
+// channels, and that one product serves the derivatives along all axes.
+#include "cpu/parallel.h"
+#include "cpu/sampling/interleave.h"
+#include "cpu/sampling/tap_list.h"
+#include "cpu/sampling/tents.h"
+#include "cpu/sampling/theta_sums.h"
+#include "kernels/entry_points.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+constexpr int kStage = 8192;  // elements of the output's gradient that are held at once
+
+// Some channels of the image, with the output's gradient for them.
+template <class Real>
+struct Block {
+  const void* image;
+  int64_t channel_stride;
+  int channels;
+  const Real* upstream;
+};
+
+// `upstream` has a row of list.room points for each channel. Taps come in pairs along x, and where
+// those are neighbours in memory, one load fetches both.
+template <class Real, class T>
+void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, Real* dots) {
+  using Offsets = OffsetOf<Vec<Real>>;
+  const int room = list.room, end = list.taps * room;
+  for (int p = 0; p < count; p += kLanes<Real>) {
+    for (int i = p; i < end; i += 2 * room) {
+      const auto *left = list.offset + i, *right = left + room;
+      Vec<Real> dot[2] = {};
+      const auto add_channels = [&](auto read_pair) PHI_LAMBDA {
+        const T* plane = static_cast<const T*>(block.image);
+        for (int c = 0; c < block.channels; ++c, plane += block.channel_stride) {
+          Vec<Real> pair[2];
+          if (i == p) prefetch(plane + left[0], list.upcoming);
+          read_pair(plane, pair);
+          const Vec<Real> upstream = load(block.upstream + c * room + p);
+          dot[0] += upstream * pair[0];
+          dot[1] += upstream * pair[1];
+        }
+      };
+      constexpr bool kCanPair = std::is_same_v<SumFor<T>, Real>;
+      if (!kCanPair || any(load_bits<Offsets>(left) + 1 != load_bits<Offsets>(right))) {
+        add_channels([&](const T* plane, Vec<Real>* pair) PHI_LAMBDA {
+          pair[0] = gather_at<Real>(plane, left);
+          pair[1] = gather_at<Real>(plane, right);
+        });
+      } else if constexpr (kCanPair) {
+        add_channels([&](const T* plane, Vec<Real>* pair) PHI_LAMBDA {
+          gather<2, T>([&](int lane) { return plane + left[lane]; }, pair);
+        });
+      }
+      store(dots + i, dot[0]);
+      store(dots + i + room, dot[1]);
+    }
+  }
+}
+
+// `upstream` has a row of channels, a whole number of vectors, for each point.
+template <class Real, class T>
+void dot_across_channels(const TapList<Real>& list, int count, Block<Real> block, Real* dots) {
+  constexpr int kCount = kLanes<Real>;
+  for (int p = 0; p < count; p += kCount) {
+    for (int i = p; i < list.taps * list.room; i += list.room) {
+      Vec<Real> sums[kCount] = {};
+      for (int c = 0; c < block.channels; c += kCount) {
+        const T* image = static_cast<const T*>(block.image) + c;
+        PHI_UNROLL
+        for (int j = 0; j < kCount; ++j) {
+          sums[j] += load(block.upstream + (p + j) * block.channels + c) *
+                     load(image + list.offset[i + j]);
+        }
+      }
+      store(dots + i, sum_each(sums));
+    }
+  }
+}
+
+template <class Real>
+class TileGradient {
+ public:
+  TileGradient(const Sampling& job, const Geometry<Real>& geometry)
+      : job_(job), list_(job, geometry, true) {}
+
+  // For the tile of item n of the coordinates, summed over the images that share them.
+  void compute(int64_t n, int64_t begin, Points<Real>& gradient) {
+    read_points(job_, list_.geometry, n, begin, gradient.count, points_);
+    if (compute_with_tents(n, begin, gradient)) return;
+    std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
+    for (int first = 0; first < gradient.count; first += list_.room) {
+      const int count = smaller(list_.room, gradient.count - first);
+      list_.plan(points_, first, count);
+      for (int64_t item = n; item < job_.values.batch; item += job_.coords.batch) {
+        for (int64_t c = 0; c < job_.image.channels;) {
+          c += dot_channels(item, c, begin + first, count);
+          add_slopes(count, first, gradient);
+        }
+      }
+    }
+  }
+
+ private:
+  using V = Vec<Real>;
+
+  // Returns false if the tile has to go the general way.
+  bool compute_with_tents(int64_t n, int64_t begin, Points<Real>& gradient) {
+    const View &image = job_.image, &upstream = job_.values;
+    if (!has_tents(job_) || (image.channel_stride == 1 && image.channels >= kLanes<Real>))
+      return false;
+    std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
+    for (int64_t item = n; item < upstream.batch; item += job_.coords.batch) {
+      for (int64_t c = 0; c < image.channels; c += kStage / kTile) {
+        const int channels = smaller<int64_t>(image.channels - c, kStage / kTile);
+        // Lanes past the last point must not look like NaN.
+        for (int i = 0; i < channels; ++i)
+          store(upstream_ + i * kTile + (gradient.count - 1) / kLanes<Real> * kLanes<Real>, V{});
+        copy_matrix(channels_by_x(upstream, item, c, begin * upstream.stride[0]),
+                    matrix(upstream_, kTile, 1), channels, gradient.count);
+        if (add_tent_gradients(job_, list_.geometry, points_, image.at(item, c), channels,
+                               upstream_, gradient))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  // Takes as many channels from c as suit one kernel, and returns their number.
+  int dot_channels(int64_t n, int64_t c, int64_t begin, int count) {
+    const View &image = job_.image, &upstream = job_.values;
+    int channels = smaller<int64_t>(image.channels - c, kStage / list_.room);
+    visit_floating(image.dtype, [&](auto* type) {
+      using T = Pointee<decltype(type)>;
+      auto dot = &dot_across_points<Real, T>;
+      Matrix staged = matrix(upstream_, list_.room, 1);
+      if constexpr (std::is_same_v<SumFor<T>, Real>) {
+        if (image.channel_stride == 1 && channels >= kLanes<Real>) {
+          channels -= channels % kLanes<Real>;
+          dot = &dot_across_channels<Real, T>;
+          staged = matrix(upstream_, 1, channels);
+        }
+      }
+      copy_matrix(channels_by_x(upstream, n, c, begin * upstream.stride[0]), staged, channels,
+                  count);
+      dot(list_, count, {image.at(n, c), image.channel_stride, channels, upstream_}, dots_);
+      if (job_.fill != 0) dot_with_fill(staged, channels, count);
+    });
+    return channels;
+  }
+
+  void dot_with_fill(const Matrix& staged, int channels, int count) {
+    for (int p = 0; p < count; ++p) {
+      Real sum = 0;
+      for (int c = 0; c < channels; ++c) {
+        sum += upstream_[c * staged.row_stride + p * staged.column_stride];
+      }
+      fill_dots_[p] = sum * static_cast<Real>(job_.fill);
+    }
+  }
+
+  void add_slopes(int count, int first, Points<Real>& gradient) const {
+    const int room = list_.room, end = list_.taps * room;
+    for (int d = 0; d < job_.rank; ++d) {
+      for (int p = 0; p < count; p += kLanes<Real>) {
+        V sum{};
+        if (job_.fill != 0) sum = weighted(load(list_.fill_weight[d] + p), load(fill_dots_ + p));
+        for (int i = p; i < end; i += room) {
+          sum += weighted(load(list_.weight[d] + i), load(dots_ + i));
+        }
+        Real* target = gradient.along[d] + first + p;
+        store(target, load(target) + sum);
+      }
+    }
+  }
+
+  const Sampling& job_;
+  TapList<Real> list_;
+  Points<Real> points_;
+  alignas(64) Real upstream_[kStage];
+  alignas(32) Real dots_[TapList<Real>::kCapacity];
+  alignas(32) Real fill_dots_[kTile];
+};
+
+template <class Real>
+void write_gradient(const Sampling& job, View target) {
+  const Geometry<Real> geometry = geometry_of<Real>(job);
+  const int64_t points = job.values.size[0];
+  const int64_t cost = 2 * point_cost(job) * (job.values.batch / job.coords.batch);
+  const auto compute = [&](int64_t n, int64_t begin, Points<Real>& gradient) {
+    TileGradient<Real>(job, geometry).compute(n, begin, gradient);
+  };
+  target.batch = job.coords.batch;
+  if (job.rule.source == Source::Affine) {
+    return sum_into_theta<Real>(onto_theta(job, target), cost, compute);
+  }
+  parallel_for(target.batch * ceil_div(points, kTile), smaller<int64_t>(points, kTile) * cost,
+               [&](int64_t first, int64_t last) {
+                 Points<Real> gradient;
+                 for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
+                   gradient.count = count;
+                   compute(n, begin, gradient);
+                   copy_matrix(gradient.as_matrix(),
+                               channels_by_x(target, n, 0, begin * target.stride[0]), job.rank,
+                               count);
+                 });
+               });
+}
+
+}  // namespace
+
+void coords_gradient(const Sampling& job, const View& gradient, Runtime&) {
+  const bool shared_coords = job.coords.batch < job.values.batch;
+  with_interleaved_channels(job, shared_coords, [&](const Sampling& part, int64_t n) {
+    View target = gradient;
+    target.data = gradient.at(n, 0);
+    part.double_precision ? write_gradient<double>(part, target)
+                          : write_gradient<float>(part, target);
+  });
+}
+
+}  // namespace torch_phi::PHI_TARGET

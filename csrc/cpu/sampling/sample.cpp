@@ -1,0 +1,153 @@
+// Linear and cubic sampling. Threads take tiles of points; each tile is read, planned once, and
+// then applied to every channel.
+#include "cpu/parallel.h"
+#include "cpu/sampling/interleave.h"
+#include "cpu/sampling/tap_list.h"
+#include "cpu/sampling/tents.h"
+#include "cpu/sampling/windows.h"
+#include "kernels/entry_points.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+constexpr int kStagedChannels = 16;
+
+template <class Real, class T>
+void blend_listed(const TapList<Real>& list, int count, const T* plane, Real fill, Real* target) {
+  using V = Vec<Real>;
+  for (int p = 0; p < count; p += kLanes<Real>) {
+    V sum = weighted(load(list.fill_weight[0] + p), splat<V>(fill));
+    for (int i = p; i < list.taps * list.room; i += list.room) {
+      sum += weighted(load(list.weight[0] + i), gather_at<Real>(plane, list.offset + i));
+    }
+    store(target + p, sum);
+  }
+}
+
+template <class Real, class Sum>
+class TileSampler {
+ public:
+  explicit TileSampler(const Sampling& job)
+      : job_(job),
+        geometry_(geometry_of<Real>(job)),
+        lanes_(choose_lanes(job)),
+        is_photo_(is_photo(job)),
+        planner_(window_planner<Real, Sum>(job)),
+        kernel_(window_kernel<Sum>(job, lanes_)),
+        windows_(job, upcoming_offset(job, geometry_)) {}
+
+  void sample(int64_t n, int64_t begin, int count) {
+    if constexpr (std::is_same_v<Real, float>) {
+      if (job_.rule.source == Source::Affine && job_.rank == 2 && has_tents(job_)) {
+        plan_affine_image(job_, geometry_, n, begin, count, windows_);
+        if (!apply_windows(n, begin)) return;
+        read_points(job_, geometry_, n, begin, count, points_);
+        return sample_listed(n, begin, 0, count);
+      }
+    }
+    read_points(job_, geometry_, n, begin, count, points_);
+    if (job_.image.plane_reach() > INT32_MAX) return sample_listed(n, begin, 0, count);
+    planner_(points_, geometry_, job_.fill, windows_);
+    if (apply_windows(n, begin)) return sample_listed(n, begin, 0, count);
+    for (uint32_t groups = windows_.wrapped; groups != 0; groups &= groups - 1) {
+      const int first = __builtin_ctz(groups) * windows_.kGroup;
+      sample_listed(n, begin, first, smaller(first + windows_.kGroup, count));
+    }
+  }
+
+ private:
+  static Lanes choose_lanes(const Sampling& job) {
+    const View& image = job.image;
+    if (image.channel_stride != 1) return Lanes::Points;
+    if (image.channels >= kLanes<Sum>) return Lanes::Channels;
+    const bool whole_rows = image.size[0] >= job.rule.taps && image.stride[0] >= image.channels;
+    return std::is_same_v<Sum, float> && whole_rows ? Lanes::Pixels : Lanes::Points;
+  }
+
+  // Returns whether a NaN turned up.
+  bool apply_windows(int64_t n, int64_t begin) {
+    const View &image = job_.image, &out = job_.values;
+    if constexpr (std::is_same_v<Sum, float>) {
+      if (is_photo_) {
+        sample_photo(windows_, static_cast<uint8_t*>(image.at(n, 0)), image.channels,
+                     static_cast<uint8_t*>(out.at(n, 0, begin * out.channels)));
+        return false;
+      }
+    }
+    const bool by_channel = lanes_ == Lanes::Points;
+    const bool in_place =
+        by_channel ? out.stride[0] <= 1 : out.channel_stride == 1 && out.stride[0] == out.channels;
+    if (in_place && out.dtype == kDtypeOf<Sum>) {
+      return kernel_(windows_, {image.at(n, 0), image.channels, image.channel_stride,
+                                static_cast<Sum*>(out.at(n, 0, begin * out.stride[0])),
+                                by_channel ? out.channel_stride : out.stride[0]});
+    }
+    bool nan = false;
+    const int64_t width = smaller<int64_t>(image.channels, kStagedChannels);
+    for (int64_t next = 0; next < image.channels; next += width) {
+      const int64_t channels =
+          smaller(width, larger<int64_t>(image.channels - next, by_channel ? 1 : kLanes<Sum>));
+      const int64_t c = smaller(next, image.channels - channels);
+      nan |= kernel_(windows_, {image.at(n, c), channels, image.channel_stride, stage_,
+                                by_channel ? kTile : channels});
+      copy_matrix(by_channel ? matrix(stage_, kTile, 1) : matrix(stage_, 1, channels),
+                  channels_by_x(out, n, c, begin * out.stride[0]), channels, windows_.count);
+    }
+    return nan;
+  }
+
+  // Samples the points in [first, last) of the tile the general way.
+  void sample_listed(int64_t n, int64_t begin, int first, int last) {
+    const View &image = job_.image, &out = job_.values;
+    TapList<Real> list(job_, geometry_, false);
+    alignas(32) Real rows[kStagedChannels][kTile];
+    for (; first < last; first += list.room) {
+      const int count = smaller(list.room, last - first);
+      list.plan(points_, first, count);
+      for (int64_t c = 0; c < image.channels; c += kStagedChannels) {
+        const int channels = smaller<int64_t>(kStagedChannels, image.channels - c);
+        visit_blendable(image.dtype, [&](auto* type) {
+          for (int i = 0; i < channels; ++i) {
+            blend_listed<Real>(list, count, static_cast<decltype(type)>(image.at(n, c + i)),
+                               job_.fill, rows[i]);
+          }
+        });
+        copy_matrix(matrix(rows[0], kTile, 1),
+                    channels_by_x(out, n, c, (begin + first) * out.stride[0]), channels, count);
+      }
+    }
+  }
+
+  const Sampling& job_;
+  const Geometry<Real> geometry_;
+  const Lanes lanes_;
+  const bool is_photo_;
+  const WindowPlanner<Real, Sum> planner_;
+  const WindowKernel<Sum> kernel_;
+  Points<Real> points_;
+  Windows<Sum> windows_;
+  alignas(64) Sum stage_[kStagedChannels * kTile];
+};
+
+template <class Real, class Sum>
+void sample_tiles(const Sampling& job) {
+  const int64_t points = job.values.size[0];
+  parallel_for(job.values.batch * ceil_div(points, kTile),
+               smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
+                 TileSampler<Real, Sum> sampler(job);
+                 for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
+                   sampler.sample(n, begin, count);
+                 });
+               });
+}
+
+}  // namespace
+
+void sample(const Sampling& job, Runtime&) {
+  with_interleaved_channels(job, false, [](const Sampling& part, int64_t) {
+    if (part.image.dtype == Dtype::Double) return sample_tiles<double, double>(part);
+    part.double_precision ? sample_tiles<double, float>(part) : sample_tiles<float, float>(part);
+  });
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,208 @@
+#include "cpu/sampling/windows.h"
+#include "cpu/shuffles.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+template <int Rank, int K>
+struct Steps {
+  int64_t along[Rank][K];
+
+  template <class Sum>
+  explicit Steps(const Windows<Sum>& windows) {
+    for (int a = 0; a < Rank; ++a) {
+      for (int k = 0; k < K; ++k) along[a][k] = k == 0 ? 0 : windows.step[a][k];
+    }
+  }
+
+  // The weighted sum of a window. read_row(pixel, values) loads the K taps along x from a pixel.
+  template <class V, int Axis = Rank - 1, class T, class Weight, class ReadRow>
+  PHI_INLINE V sum(const T* pixel, Weight weight, ReadRow read_row) const {
+    V values[K];
+    if constexpr (Axis == 0) read_row(pixel, values);
+    V total{};
+    PHI_UNROLL
+    for (int k = 0; k < K; ++k) {
+      if constexpr (Axis > 0)
+        values[k] = sum<V, Axis - 1>(pixel + along[Axis][k], weight, read_row);
+      total += weight(Axis, k) * values[k];
+    }
+    return total;
+  }
+};
+
+template <class T, class V>
+PHI_INLINE void note_nan(MaskOf<V>& seen, V x) {
+  if constexpr (!std::is_integral_v<T>) seen |= x != x;
+}
+
+template <class T, int Rank, int K, bool Adjacent>
+bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T>>& block) {
+  using Sum = SumFor<T>;
+  using V = Vec<Sum>;
+  const Steps<Rank, K> steps(windows);
+  const int count = windows.count;
+  const bool has_fill = windows.has_fill;
+  MaskOf<V> nan{};
+  for (int64_t c = 0; c < block.channels; ++c) {
+    const T* plane = static_cast<const T*>(block.image) + c * block.channel_stride;
+    Sum* target = block.target + c * block.target_stride;
+    for (int p = 0; p < count; p += kLanes<Sum>) {
+      const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+      prefetch(plane + start[0], windows.upcoming);
+      prefetch(target + p, kTile);
+      V result = steps.template sum<V>(
+          plane, [&](int a, int k) PHI_LAMBDA { return load(windows.weight[a][k] + p); },
+          [&](const T* row, V* values) PHI_LAMBDA {
+            if constexpr (Adjacent) {
+              gather<K, T>([&](int i) { return row + start[i]; }, values);
+            } else {
+              for (int k = 0; k < K; ++k) {
+                gather<1, T>([&](int i) { return row + steps.along[0][k] + start[i]; }, values + k);
+              }
+            }
+          });
+      note_nan<T>(nan, result);
+      if (has_fill) result += load(windows.fill + p);
+      if (p + kLanes<Sum> <= count) {
+        store(target + p, result);
+      } else {
+        Sum rest[kLanes<Sum>];
+        store(rest, result);
+        PHI_UNROLL
+        for (int i = 0; i < kLanes<Sum> - 1; ++i) {
+          if (p + i < count) target[p + i] = rest[i];
+        }
+      }
+    }
+  }
+  return any(nan);
+}
+
+// Each half of a vector holds four channels of a point. With fewer than four, a load runs into the
+// next pixel, so the last tap of a row is loaded from further back and shifted down instead.
+template <class T, int Rank, int K>
+bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& block) {
+  constexpr int kGroup = 8, kWidth = 4;
+  Steps<Rank, K> steps(windows);
+  const int channels = block.channels, count = windows.count;
+  const int back = larger(kWidth - channels, 0);
+  steps.along[0][K - 1] -= back;
+  const Ints shift_down = Ints{0, 1, 2, 3, 0, 1, 2, 3} + back;
+  const bool has_fill = windows.has_fill;
+  Ints nan{};
+  float rest[kGroup * 2 * kWidth];
+  const int last_group = (count - 1) / kGroup * kGroup;
+
+  for (int c = 0; c < channels; c = c == 0 && channels > kWidth ? channels - kWidth : channels) {
+    const T* image = static_cast<const T*>(block.image) + c;
+    float* const first_target = block.target + c;
+    for (int p = 0; p < count; p += kGroup) {
+      const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+      prefetch(image + start[0], windows.upcoming);
+      prefetch(image + start[4], windows.upcoming);
+      prefetch(first_target + p * channels, kTile * channels);
+      prefetch(first_target + (p + 4) * channels, kTile * channels);
+      const auto pair = [&](auto lane) PHI_LAMBDA {
+        constexpr int kI = decltype(lane)::value;
+        const auto spread = [&](const float* all) {
+          return broadcast_in_halves<kI>(load(all + p));
+        };
+        const Floats result = steps.template sum<Floats>(
+            image, [&](int a, int k) PHI_LAMBDA { return spread(windows.weight[a][k]); },
+            [&](const T* row, Floats* values) PHI_LAMBDA {
+              PHI_UNROLL
+              for (int k = 0; k < K; ++k) {
+                const T* tap = row + steps.along[0][k];
+                values[k] = load_two_pixels(tap + start[kI], tap + start[kI + 4]);
+              }
+              values[K - 1] = permute_halves(values[K - 1], shift_down);
+            });
+        note_nan<T>(nan, result);
+        return has_fill ? result + spread(windows.fill) : result;
+      };
+      const Floats pairs[] = {pair(kConstant<0>), pair(kConstant<1>), pair(kConstant<2>),
+                              pair(kConstant<3>)};
+      // In order, so that each store overwrites the spare lanes of the one before.
+      float* target = p < last_group ? first_target + p * channels : rest + c;
+      PHI_UNROLL
+      for (int i = 0; i < kGroup; ++i) store_half(target + i * channels, pairs[i % 4], i / 4);
+    }
+  }
+  std::memcpy(block.target + last_group * channels, rest,
+              (count - last_group) * channels * sizeof(float));
+  return any(nan);
+}
+
+template <class T, int Rank, int K>
+bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T>>& given) {
+  using Sum = SumFor<T>;
+  using V = Vec<Sum>;
+  const WindowBlock<Sum> block = given;
+  const Steps<Rank, K> steps(windows);
+  const bool has_fill = windows.has_fill;
+  MaskOf<V> nan{};
+  for (int p = 0, count = windows.count; p < count; ++p) {
+    V weight[Rank][K];
+    PHI_UNROLL
+    for (int i = 0; i < Rank * K; ++i) {
+      weight[i / K][i % K] = splat<V>(windows.weight[i / K][i % K][p]);
+    }
+    const T* corner = static_cast<const T*>(block.image) + windows.start[p];
+    Sum* target = block.target + p * block.target_stride;
+    if constexpr (Rank * K <= 6) {
+      // Points may be anywhere, and a cache miss takes as long as several of them.
+      const T* later =
+          static_cast<const T*>(block.image) + windows.start[smaller(p + 12, count - 1)];
+      steps.template sum<V>(
+          later, [](int, int) { return V{}; },
+          [&](const T* row, V* values) PHI_LAMBDA {
+            PHI_UNROLL
+            for (int k = 0; k < K; ++k) prefetch(row, steps.along[0][k]), values[k] = V{};
+          });
+    }
+    for_each_vector<kLanes<Sum>>(block.channels, [&](int64_t c) PHI_LAMBDA {
+      const V result = steps.template sum<V>(
+          corner + c, [&](int a, int k) PHI_LAMBDA { return weight[a][k]; },
+          [&](const T* row, V* values) PHI_LAMBDA {
+            PHI_UNROLL
+            for (int k = 0; k < K; ++k) values[k] = load(row + steps.along[0][k]);
+          });
+      note_nan<T>(nan, result);
+      store(target + c, has_fill ? result + windows.fill[p] : result);
+    });
+  }
+  return any(nan);
+}
+
+template <class T, int Rank, int K>
+WindowKernel<SumFor<T>> choose(const View& image, Lanes lanes) {
+  if (lanes == Lanes::Channels) return across_channels<T, Rank, K>;
+  if constexpr (!std::is_same_v<T, double>) {
+    if (lanes == Lanes::Pixels) return across_pixels<T, Rank, K>;
+  }
+  const bool adjacent = image.stride[0] == 1 && image.size[0] >= K;
+  return adjacent ? across_points<T, Rank, K, true> : across_points<T, Rank, K, false>;
+}
+
+}  // namespace
+
+template <class Sum>
+WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes) {
+  return visit_blendable(job.image.dtype, [&](auto* type) -> WindowKernel<Sum> {
+    using T = Pointee<decltype(type)>;
+    if constexpr (std::is_same_v<SumFor<T>, Sum>) {
+      return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
+        return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
+          return choose<T, decltype(rank)::value, decltype(k)::value>(job.image, lanes);
+        });
+      });
+    }
+    return nullptr;
+  });
+}
+
+template WindowKernel<float> window_kernel(const Sampling&, Lanes);
+template WindowKernel<double> window_kernel(const Sampling&, Lanes);
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,72 @@
+// The fast plan for sampling: each point reads a block of neighbouring pixels, its window.
+//
+// The window is moved inside the image and the padding rule goes into the weights, so kernels load
+// whole rows of taps with no test. Two things do not fit, and are sampled again from a TapList:
+// taps that wrap around the image, and tiles where a NaN turns up, since it may come from a
+// non-finite pixel that has no weight.
+#pragma once
+
+#include "cpu/sampling/points.h"
+
+namespace torch_phi::PHI_TARGET {
+
+template <class Sum>
+struct Windows {
+  alignas(32) int32_t start[kTile + 8];
+  alignas(32) Sum weight[kMaxRank][4][kTile + 16];
+  alignas(32) Sum fill[kTile];
+  int64_t step[kMaxRank][4];  // from a window's start to each of its taps
+  int64_t upcoming;           // and to pixels that a smooth warp will soon reach
+  bool has_fill;
+  int count;
+  uint32_t wrapped;  // a bit for each group of points that needs a TapList
+  static constexpr int kGroup = 8;
+
+  Windows(const Sampling& job, int64_t soon) : upcoming(soon), has_fill(job.fill != 0) {
+    for (int a = 0; a < kMaxRank; ++a) {
+      for (int k = 0; k < 4; ++k) {
+        step[a][k] = smaller<int64_t>(k, job.image.size[a] - 1) * job.image.stride[a];
+      }
+    }
+  }
+};
+
+template <class Real, class Sum>
+using WindowPlanner = void (*)(const Points<Real>&, const Geometry<Real>&, Real fill,
+                               Windows<Sum>&);
+
+template <class Real, class Sum>
+WindowPlanner<Real, Sum> window_planner(const Sampling& job);
+
+// Plans a tile of an affine warp of an image straight from theta. It needs has_tents(job).
+void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
+                       int64_t begin, int count, Windows<float>& windows);
+
+// What the lanes of a kernel's vectors run over.
+enum class Lanes {
+  Points,    // any image; writes a row per channel
+  Pixels,    // 2 to 7 interleaved channels, two points to a vector; writes a row per point
+  Channels,  // at least a vector of interleaved channels; writes a row per point
+};
+
+template <class Sum>
+struct WindowBlock {
+  const void* image;
+  int64_t channels, channel_stride;
+  Sum* target;
+  int64_t target_stride;
+};
+
+// Returns whether it met a NaN.
+template <class Sum>
+using WindowKernel = bool (*)(const Windows<Sum>&, const WindowBlock<Sum>&);
+
+template <class Sum>
+WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes);
+
+// Bilinear sampling of interleaved uint8 RGB or RGBA, straight into the output.
+bool is_photo(const Sampling& job);
+void sample_photo(const Windows<float>& windows, const uint8_t* image, int channels,
+                  uint8_t* target);
+
+}  // namespace torch_phi::PHI_TARGET
