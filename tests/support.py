@@ -30,7 +30,7 @@ def channels_last(tensor):
 
 
 def laid_out(tensor, layout, device="cpu"):
-    """A tensor of the same shape with unusual strides. The last three layouts repeat some values."""
+    """The same shape with unusual strides. The last three layouts repeat some values."""
     tensor = tensor.to(device)
     shape = tensor.shape
     if layout == "channels_last":

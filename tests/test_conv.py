@@ -101,6 +101,8 @@ def test_values_and_gradients_by_default(device, call):
         ((1, 200, 6, 40), 37, (2, 2), (2, 2), (0, 0, 0, 0), 1),
         ((1, 6, 5, 600), 1, (9, 9), (3, 3), (4, 4, 3, 3), 1),
         ((2, 40, 50, 33), 1, (4, 4), (2, 2), (1, 1, 1, 1), 40),
+        ((1, 203, 3, 2), 77, (4, 4), (2, 2), (1, 1, 1, 0), 1),
+        ((13, 100, 1, 2), 45, (3, 5), (1, 1), (0, 0, 0, 0), 1),
         ((2, 77, 9, 31), 1, (5, 3), (2, 3), (1, 2, 0, 1), 77),
         ((2, 30, 9, 45), 40, (5, 5), (2, 2), (2, 1, 2, 1), 2),
         ((1, 16, 40, 50), 12, (2, 2), (2, 2), (0, 0, 0, 0), 1),
@@ -263,8 +265,8 @@ def test_int16_maximum_of_a_winograd_layer(device, outputs):
 
 
 def test_int16_keeps_its_bits_in_torchs_convolution(device):
-    """So few pixels beside so many weights go to torch on the CPU too."""
-    x, weight = random((2, 256, 1, 2)), random((256, 256, 4, 4))
+    """So few pixels beside so many channels-last weights go to torch on the CPU too."""
+    x, weight = random((2, 256, 1, 2)), channels_last(random((256, 256, 4, 4)))
     levels, largest = phi.quantize_filter(weight.to(device))
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
         out, out_max = phi.conv_transpose2d_int16(x.to(device), levels, largest)

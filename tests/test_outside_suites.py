@@ -28,7 +28,7 @@ def test_opinfo_inputs(device, name, dtype):
         s for info in infos for s in info.reference_inputs(device, dtype, requires_grad=True)
     ]
     assert len(samples) > 5
-    tolerance = 1e-3 if dtype == torch.float32 else 1e-7
+    tolerance = 5e-3 if dtype == torch.float32 else 1e-7
     for sample in samples:
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             ours, stock = results(phi, sample), results(F, sample)

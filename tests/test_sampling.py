@@ -333,3 +333,9 @@ def test_a_batch_past_65535(device):
         phi.affine_warp(image, theta.float()), reference.affine_warp(image, theta.float())
     )
     assert_gradients(phi.affine_warp, reference.affine_warp, [image, theta], torch.ones_like(image))
+
+
+def test_an_image_too_large_to_copy_whole_is_sampled_in_parts(device):
+    image, flow = random((1, 35, 400, 600)).to(device), random((1, 2, 300, 400)).to(device)
+    each = [phi.flow_warp(image[:, c : c + 1], flow) for c in range(35)]
+    torch.testing.assert_close(phi.flow_warp(image, flow), torch.cat(each, 1))

@@ -74,7 +74,8 @@ PHI_INLINE AxisTaps<L, K> locate(L coordinate, const ImageAxis<RealOf<L>>& axis,
   AxisTaps<L, K> taps;
   L position = axis.position(coordinate);
   taps.gain = splat<L>(axis.gain);
-  bound_position<K>(position, taps.gain, axis, padding);
+  // For a single tap, clamping its index is all that constant and border padding need.
+  if (K > 1 || padding > Padding::Border) bound_position<K>(position, taps.gain, axis, padding);
   L cell = cell_of<K>(position);
   taps.fraction = position - cell;
   if (padding == Padding::Circular) cell -= Lane<L>::floor(cell / axis.size) * axis.size;

@@ -42,7 +42,7 @@ Method fastest_method(const ConvTranspose& job, bool with_winograd) {
   Method best{INFINITY, conv_by_definition};
   for (const Method method :
        {Method{direct_cycles(job), conv_direct}, Method{depthwise_cycles(job), conv_depthwise},
-        Method{panels_cycles(job), conv_panels},
+        Method{panels_cycles(job), conv_panels}, Method{columns_cycles(job), conv_columns},
         Method{with_winograd ? winograd_cycles(job) : INFINITY, conv_winograd}}) {
     if (method.cycles < best.cycles) best = method;
   }

@@ -49,8 +49,8 @@ inline double elements_of(const View& view) {
 }
 
 // Each method estimates its cycles on one core, or gives infinity for a job that it cannot do. The
-// constants are least-squares fits to the times of 2,000 random layers on Zen 3, and are good to
-// about 15%. Running a method returns the Epilogue's largest_bits.
+// constants are fitted to the times of random layers on Zen 3, and are good to about 15%.
+// Running a method returns the Epilogue's largest_bits.
 
 double direct_cycles(const ConvTranspose& job);
 int32_t conv_direct(const ConvTranspose& job);
@@ -60,6 +60,9 @@ int32_t conv_depthwise(const ConvTranspose& job);
 
 double panels_cycles(const ConvTranspose& job);
 int32_t conv_panels(const ConvTranspose& job);
+
+double columns_cycles(const ConvTranspose& job);
+int32_t conv_columns(const ConvTranspose& job);
 
 double winograd_cycles(const ConvTranspose& job);
 // Returns -1 if it met NaN or infinity, which its transforms would spread to whole tiles.

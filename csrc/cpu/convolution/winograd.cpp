@@ -11,27 +11,6 @@ using namespace winograd;
 
 constexpr int kDepthStep = 128;
 
-// products[tile][channel] for one block of tiles. `inputs` is [depth / 8][kBlock][8].
-void multiply(const float* inputs, const float* weights, int64_t depth, bool add, float* products) {
-  Floats sums[kBlock][2] = {};
-  for (int64_t k = 0; k < depth; k += 8, inputs += kBlock * 8) {
-    for (int line = 0; line < kBlock * 8; line += 16) prefetch(inputs + line, 512);
-    PHI_UNROLL
-    for (int i = 0; i < 8; ++i, weights += kPanel) {
-      const Floats low = load(weights), high = load(weights + 8);
-      PHI_UNROLL
-      for (int t = 0; t < kBlock; ++t) {
-        sums[t][0] += inputs[t * 8 + i] * low;
-        sums[t][1] += inputs[t * 8 + i] * high;
-      }
-    }
-  }
-  PHI_UNROLL
-  for (int i = 0; i < 2 * kBlock; ++i) {
-    store(products + i * 8, add ? load(products + i * 8) + sums[i / 2][i % 2] : sums[i / 2][i % 2]);
-  }
-}
-
 class WinogradWorker {
  public:
   WinogradWorker(const ConvTranspose& job, const Tiling& tiling)
@@ -105,9 +84,7 @@ class WinogradWorker {
 
   void transform_inputs(const Task& task) {
     const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
-    const auto slot = [&](int64_t t) {
-      return inputs_.get() + t / kBlock * kBlock * depth + t % kBlock * 8;
-    };
+    const auto slot = [&](int64_t t) { return inputs_.get() + block_slot(t, depth); };
     const auto transform = [=](const float* pixels, float* target, Ints kept) {
       for (int64_t c = 0; c < depth; c += 8, pixels += 8, target += kBlock * 8) {
         transform_tile<kIn>(
@@ -180,8 +157,8 @@ class WinogradWorker {
         for (int64_t t = 0; t < task.tiles; t += kBlock) {
           // In steps, so that rounding errors do not grow with the depth.
           for (int64_t k = 0; k < depth_; k += kDepthStep) {
-            multiply(tiles + t * depth_ + k * kBlock, weights + k * kPanel,
-                     smaller<int64_t>(kDepthStep, depth_ - k), k > 0, products + t * kPanel);
+            multiply_block(tiles + t * depth_ + k * kBlock, weights + k * kPanel,
+                           smaller<int64_t>(kDepthStep, depth_ - k), k > 0, products + t * kPanel);
           }
         }
       }
@@ -266,7 +243,7 @@ double winograd_cycles(const ConvTranspose& job) {
   const Tiling tiling(job);
   const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
   const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
-  const double products = points * pairs * (0.069 * tiles + 0.37 * tiling.blocks);
+  const double products = points * pairs * (0.069 * tiles + 0.45 * tiling.blocks);
   const double transforms = tiles * tiling.phases * (25.0 * tiling.depth + 27.0 * channels);
   return job.groups * (products + transforms) + 0.8 * elements_of(job.output);
 }

@@ -1,14 +1,13 @@
 // How Winograd's method cuts a job into phases, tiles and tasks.
 #pragma once
 
+#include "cpu/convolution/block_product.h"
 #include "cpu/convolution/conv.h"
 #include "cpu/convolution/winograd_transforms.h"
 #include "cpu/parallel.h"
 
 namespace torch_phi::PHI_TARGET::winograd {
 
-constexpr int kPanel = 16;      // output channels that the innermost kernel makes
-constexpr int kBlock = 6;       // and its tiles
 constexpr int kMostTiles = 96;  // in a task
 
 // One axis of one phase. Its j-th output is

@@ -70,6 +70,7 @@ class ByteShuffler {
   void run([[maybe_unused]] const char* source, [[maybe_unused]] char* target,
            [[maybe_unused]] char* twin, [[maybe_unused]] int64_t ahead) const {
 #ifdef __AVX2__
+    const int pace = twin == target ? 1 : 2;  // the twin follows the target
     for (const Step& step : steps_) {
       const char *low = source + step.window[0], *high = source + step.window[1];
       const int64_t to = step.to;
@@ -84,7 +85,8 @@ class ByteShuffler {
       }
       prefetch(low, Blocks == 1 ? kAhead : ahead);
       if (Blocks == 4) prefetch(high, ahead);
-      for (char* row : {target + to, twin + to}) prefetch(row, kAhead), store_bits(row, bytes);
+      prefetch(target, kAhead + pace * to);
+      for (char* row : {target + to, twin + to}) store_bits(row, bytes);
     }
 #endif
   }

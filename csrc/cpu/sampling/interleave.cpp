@@ -26,22 +26,35 @@ void copy_images(const View& from, int64_t n, const View& to) {
                [&](int64_t first, int64_t last) { for_each_tile(pixels, first, last, copy_tile); });
 }
 
+int64_t copy_element_bytes(const View& image) {
+  return image.dtype == Dtype::Double ? 8 : 4;
+}
+
+bool copy_pays(const Sampling& job) {
+  const View& image = job.image;
+  const int64_t reads = job.values.size[0] * job.values.batch / image.batch * taps_per_point(job);
+  return image.channel_stride != 1 && image.channels >= 8 && reads >= job.image.pixels() * 3 / 2;
+}
+
 }  // namespace
+
+int64_t channels_to_interleave(const Sampling& job) {
+  const View& image = job.image;
+  const int64_t most = kMostBytes / (image.pixels() * copy_element_bytes(image));
+  if (!copy_pays(job) || most >= image.channels || most < 8) return image.channels;
+  return most >= 16 ? 16 : 8;
+}
 
 void with_interleaved_channels(const Sampling& job, bool keep_batch_whole,
                                c10::function_ref<void(const Sampling&, int64_t)> body) {
   const View& image = job.image;
   const bool is_double = image.dtype == Dtype::Double;
-  const int64_t element_bytes = is_double ? 8 : 4;
+  const int64_t element_bytes = copy_element_bytes(image);
   const int64_t image_bytes = image.pixels() * image.channels * element_bytes;
   const int64_t images = keep_batch_whole
                              ? image.batch
                              : smaller(image.batch, larger<int64_t>(kPartBytes / image_bytes, 1));
-  const int64_t reads = job.values.size[0] * job.values.batch / image.batch * taps_per_point(job);
-  if (image.channel_stride == 1 || image.channels < 8 || reads < 2 * image.pixels() ||
-      images * image_bytes > kMostBytes) {
-    return body(job, 0);
-  }
+  if (!copy_pays(job) || images * image_bytes > kMostBytes) return body(job, 0);
 
   const Scratch<char> copy(images * image_bytes);
   Sampling part = job;

@@ -144,10 +144,18 @@ void sample_tiles(const Sampling& job) {
 }  // namespace
 
 void sample(const Sampling& job, Runtime&) {
-  with_interleaved_channels(job, false, [](const Sampling& part, int64_t) {
-    if (part.image.dtype == Dtype::Double) return sample_tiles<double, double>(part);
-    part.double_precision ? sample_tiles<double, float>(part) : sample_tiles<float, float>(part);
-  });
+  const int64_t step = channels_to_interleave(job);
+  for (int64_t c = 0; c < job.image.channels; c += step) {
+    Sampling some = job;
+    for (View* view : {&some.image, &some.values}) {
+      view->data = view->at(0, c);
+      view->channels = smaller(step, view->channels - c);
+    }
+    with_interleaved_channels(some, false, [](const Sampling& part, int64_t) {
+      if (part.image.dtype == Dtype::Double) return sample_tiles<double, double>(part);
+      part.double_precision ? sample_tiles<double, float>(part) : sample_tiles<float, float>(part);
+    });
+  }
 }
 
 }  // namespace torch_phi::PHI_TARGET

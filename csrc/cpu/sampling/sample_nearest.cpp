@@ -57,7 +57,8 @@ void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
     if (whole_pixels) {
       const char *source = static_cast<char*>(image.at(n, 0)), *fill = fill_pixel.data();
       return copy_pixels(static_cast<char*>(out.at(n, 0, begin * out.stride[0])), fill_pixel.size(),
-                         count, [&picks, source, fill, bytes](int64_t p) {
+                         count, [&picks, source, fill, bytes, upcoming](int64_t p) {
+                           prefetch(source, (picks.offset[p] + upcoming) * bytes);
                            return picks.inside[p] ? source + picks.offset[p] * bytes : fill;
                          });
     }
