@@ -98,7 +98,7 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):
         return super().extra_repr() + (f", activation={self.activation!r}" * bool(self.activation))
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        padding = list(self.padding)
+        padding: list[int] = list(self.padding)  # type: ignore[arg-type]
         return _conv.conv_transpose2d(
             input,
             self.weight,
@@ -125,7 +125,7 @@ class ConvTranspose2dInt16(_Layer):
         super().__init__()
         for name in ("in_channels", "out_channels", "kernel_size", "stride", "dilation"):
             setattr(self, name, getattr(layer, name))
-        self.sides, self.output_padding = list(layer.padding), layer.output_padding
+        self.sides, self.output_padding = list(map(int, layer.padding)), layer.output_padding
         self.groups, self.activation = layer.groups, layer.activation
         filter, filter_max = _conv.quantize_filter(layer.weight)
         self.register_buffer("filter", filter)

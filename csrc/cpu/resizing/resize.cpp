@@ -59,7 +59,7 @@ void depth_then_planes(const ResizePlan<Work>& plan, int64_t first, int64_t last
 
 template <class Work, class T>
 void resize_as(const Resize& job) {
-  if (suits_segments(job)) return resize_signal<Work, T>(job);
+  if (resize_signal<Work, T>(job)) return;
   const ResizePlan<Work> plan(job);
   T* out = static_cast<T*>(job.output.data);
   const int64_t depth = plan.z->rows(), height = plan.y->rows();

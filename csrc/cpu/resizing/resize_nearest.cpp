@@ -19,7 +19,7 @@ class RowCopier {
     int64_t* offsets = offsets_.get();
     const int64_t step = volumes.step * volumes.input.element_bytes;
     for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
-    if (rows >= kRowsToRepayPlan) shuffler_ = {offsets, count_, pixel_bytes_};
+    if (rows >= kRowsToRepayPlan / 2) shuffler_ = {offsets, count_, pixel_bytes_};
   }
 
   // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
@@ -74,8 +74,8 @@ struct Repeat {
   int64_t offset, end;
 };
 
-// An extra entry at the end gives the last a successor.
-std::vector<Repeat> repeats_along(const ResizeAxis& axis, int64_t row_bytes) {
+// An extra entry at the end stands for the next plane's first row.
+std::vector<Repeat> repeats_along(const ResizeAxis& axis, int64_t row_bytes, int64_t plane_bytes) {
   std::vector<Repeat> repeats;
   repeats.reserve(smaller(axis.in, axis.out) + 1);
   for (int64_t j = 0; j < axis.out; ++j) {
@@ -83,7 +83,7 @@ std::vector<Repeat> repeats_along(const ResizeAxis& axis, int64_t row_bytes) {
     if (repeats.empty() || repeats.back().offset != offset) repeats.push_back({offset, 0});
     repeats.back().end = j + 1;
   }
-  repeats.push_back({axis.in * row_bytes, axis.out});
+  repeats.push_back({plane_bytes + repeats[0].offset, axis.out});
   return repeats;
 }
 
@@ -105,8 +105,12 @@ void resize_nearest(const Resize& given, Runtime&) {
   const int64_t rows = volumes.count * depth * height;
   const int64_t row_bytes = width * volumes.pixel * job.input.element_bytes;
   const RowCopier copier(job.axis[0], 0, width, volumes, rows);
-  const std::vector<Repeat> repeats =
-      repeats_along(job.axis[1], job.input.stride[1] * job.input.element_bytes);
+  const View& input = job.input;
+  const int64_t next_plane = input.size[2] > 1      ? input.stride[2]
+                             : volumes.per_item > 1 ? input.channel_stride
+                                                    : input.batch_stride;
+  const std::vector<Repeat> repeats = repeats_along(
+      job.axis[1], input.stride[1] * input.element_bytes, next_plane * input.element_bytes);
 
   parallel_for(rows, row_bytes / 4 + 16, [&](int64_t first, int64_t last) {
     char* target = static_cast<char*>(job.output.data) + first * row_bytes;

@@ -13,9 +13,13 @@ inline int64_t table_entries(const Resize& job) {
   return axis.out * table_width(axis) + (job.transposed ? axis.in : 0);
 }
 
+inline bool is_signal(const Resize& job) {
+  return is_copy(job.axis[1]) && is_copy(job.axis[2]);
+}
+
 inline bool is_long_signal(const Resize& job) {
   constexpr int64_t kMostEntries = 1 << 16;
-  return is_copy(job.axis[1]) && is_copy(job.axis[2]) && table_entries(job) > kMostEntries;
+  return is_signal(job) && table_entries(job) > kMostEntries;
 }
 
 // Output pixels [first, last) of some rows.
@@ -37,7 +41,7 @@ struct Segment {
 };
 
 inline void for_each_segment(const Resize& job, c10::function_ref<void(const Segment&)> body) {
-  constexpr int64_t kSegmentEntries = 4096, kSegmentRows = 256;
+  constexpr int64_t kSegmentEntries = 4096, kSegmentRows = 128;
   const Volumes volumes(job);
   // Neighbouring segments of a transposed table both make the forward rows that they share.
   const int64_t entries = larger(kSegmentEntries, 16 * table_width(job.axis[0]) * job.transposed);

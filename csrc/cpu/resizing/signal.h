@@ -25,60 +25,90 @@ void gather_segment(const Segment& segment, double largest) {
   }
 }
 
-// The transpose with no table, for too few rows to repay one.
+// Adds a row's pixels to the pixels [first, last) that they read, of which `sums` holds the first.
+template <class Work, class T, class Pixel>
+void add_by_table(const HostTable<Work>& table, const T* given, int64_t step, Pixel pixel,
+                  int64_t first, int64_t last, Work* sums) {
+  const Work* weights = table.weights.data();
+  for (const Span span : table.spans) {
+    for (int64_t i = larger(span.first, first); i < smaller(span.end(), last); ++i) {
+      for (int64_t c = 0; c < pixel; ++c)
+        sums[(i - first) * pixel + c] += weights[i - span.first] * widen<Work>(given[c]);
+    }
+    weights += table.width, given += step;
+  }
+}
+
+// The same for single nearest pixels, as a running sum, which need not wait for the store before.
+template <class Work, class T>
+void add_nearest(const ResizeAxis axis, Span readers, const T* given, int64_t step, int64_t first,
+                 Work* sums) {
+  Work sum = 0;
+  for (int64_t j = readers.first, i = first; j < readers.end(); ++j, given += step) {
+    const int64_t before = std::exchange(i, nearest_pixel(axis, j));
+    sums[i - first] = sum = (i == before ? sum : 0) + widen<Work>(*given);
+  }
+}
+
+// The transpose without its table, for too few rows to repay one, or a result of mostly zeros.
 template <class Work, class T>
 void scatter_segment(const Segment& segment) {
-  const ResizeAxis axis = segment.job.axis[0];
-  const int64_t first = segment.first, last = segment.last;
+  const ResizeAxis& axis = segment.job.axis[0];
   const int64_t pixel = segment.volumes.pixel, step = segment.volumes.step;
-  const int64_t length = (last - first) * pixel;
-  const Span readers = readers_of(axis, first, last);
-  const Scratch<Work> row_weights(table_width(axis)), row_sums(length);
-  Work *weights = row_weights.get(), *sums = row_sums.get();
+  const int64_t length = (segment.last - segment.first) * pixel;
+  const Span readers = readers_of(axis, segment.first, segment.last);
+  const bool has_table = readers.count > 0 && (axis.filter != ResizeFilter::Nearest || pixel > 1);
+  const auto table = has_table ? partial_table<Work>(axis, false, readers.first, readers.end(), 0)
+                               : HostTable<Work>{};
+  const int64_t first = segment.first - table.origin, last = segment.last - table.origin;
+  constexpr bool kInPlace = std::is_same_v<Work, T>;
+  const Scratch<Work> staged(kInPlace ? 0 : length);
   for (int64_t row = 0; row < segment.rows; ++row) {
+    Work* sums = kInPlace ? segment.target<Work>(row) : staged.get();
     std::memset(sums, 0, length * sizeof(Work));
     const T* given = segment.source<T>(row, readers.first);
-    int64_t j = readers.first;
-    if (axis.filter == ResizeFilter::Nearest && pixel == 1) {
-      // A running sum, since adding to memory would wait for the store before.
-      Work sum = 0;
-      for (int64_t i = first; j < readers.end(); ++j, given += step) {
-        const int64_t before = std::exchange(i, nearest_pixel(axis, j));
-        sums[i - first] = sum = (i == before ? sum : 0) + widen<Work>(*given);
-      }
+    if (!has_table) {
+      add_nearest(axis, readers, given, step, first, sums);
+    } else if (pixel == 1) {
+      add_by_table(table, given, step, kConstant<1>, first, last, sums);
+    } else {
+      add_by_table(table, given, step, pixel, first, last, sums);
     }
-    for (; j < readers.end(); ++j, given += step) {
-      const Span span = forward_row(axis, j, weights);
-      for (int64_t i = larger(span.first, first); i < smaller(span.end(), last); ++i) {
-        for (int64_t c = 0; c < pixel; ++c) {
-          sums[(i - first) * pixel + c] += weights[i - span.first] * widen<Work>(given[c]);
-        }
-      }
-    }
-    copy_matrix(matrix(sums, 0, 1), matrix(segment.target<T>(row), 0, 1), 1, length);
+    if (!kInPlace) copy_matrix(matrix(sums, 0, 1), matrix(segment.target<T>(row), 0, 1), 1, length);
   }
 }
 
 // With few rows, making tables is most of the work, so a whole one that can be kept is better.
-inline bool suits_segments(const Resize& job) {
+inline bool gathers_in_segments(const Resize& job) {
   const Volumes volumes(job);
   return is_long_signal(job) &&
          (volumes.rows() * volumes.pixel >= 16 || table_entries(job) > 800'000);
 }
 
+inline bool scatters(const Resize& job) {
+  if (!job.transposed || !is_signal(job)) return false;
+  const ResizeAxis& axis = job.axis[0];
+  const Volumes volumes(job);
+  const double taps = static_cast<double>(axis.out) * table_width(axis), rows = volumes.rows();
+  const double scatter = rows * (2.0 * axis.out + taps * volumes.pixel + 100);
+  const double table = gathers_in_segments(job) ? 6.0 * axis.in + 2.0 * axis.out + 3 * taps : 0;
+  return scatter < table + 0.3 * rows * axis.in;
+}
+
+// Returns false if the job is not one for segments.
 template <class Work, class T>
-void resize_signal(const Resize& job) {
+bool resize_signal(const Resize& job) {
   if constexpr (!std::is_integral_v<T>) {
-    const ResizeAxis& axis = job.axis[0];
-    const Volumes volumes(job);
-    const double taps = static_cast<double>(axis.out) * table_width(axis);
-    const double scatter = volumes.rows() * (2.0 * axis.out + taps * volumes.pixel);
-    const double table = 6.0 * axis.in + 2.0 * axis.out + 3 * taps;
-    if (job.transposed && scatter < table) return for_each_segment(job, &scatter_segment<Work, T>);
+    if (scatters(job)) {
+      for_each_segment(job, &scatter_segment<Work, T>);
+      return true;
+    }
   }
+  if (!gathers_in_segments(job)) return false;
   // In fixed point, all segments must round alike.
   const double largest = std::is_integral_v<Work> ? largest_weight(job.axis[0]) : 0;
   for_each_segment(job, [&](const Segment& segment) { gather_segment<Work, T>(segment, largest); });
+  return true;
 }
 
 }  // namespace torch_phi::PHI_TARGET
