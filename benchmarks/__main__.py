@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import convolution, models, report, resizing, sampling
+from benchmarks import convolution, models, other_shapes, report, resizing, sampling
 from benchmarks.case import Table
 from benchmarks.timing import keep_freed_memory, measure
 
@@ -19,6 +19,9 @@ SUITES: dict[str, Table] = {
     "convolution": convolution.CONVOLUTION,
     "convolution-backward": convolution.CONVOLUTION_BACKWARD,
     "backward": sampling.SAMPLING_BACKWARD | resizing.RESIZING_BACKWARD,
+    "other-sampling": other_shapes.SAMPLING,
+    "other-resizing": other_shapes.RESIZING,
+    "other-convolution": other_shapes.CONVOLUTION,
     "models": models.END_TO_END,
     "opencl": sampling.OPENCL,
     "small": sampling.SMALL_SAMPLING | resizing.SMALL_RESIZING,

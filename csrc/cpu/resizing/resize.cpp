@@ -1,5 +1,6 @@
 // Separable resizing, with no intermediate of the full size. This file has the pass along D, and
 // shares the work among threads.
+#include "cpu/resizing/few_taps.h"
 #include "cpu/resizing/plane_resizer.h"
 #include "cpu/resizing/signal.h"
 #include "kernels/entry_points.h"
@@ -62,6 +63,9 @@ void resize_as(const Resize& job) {
   if (resize_signal<Work, T>(job)) return;
   const ResizePlan<Work> plan(job);
   T* out = static_cast<T*>(job.output.data);
+  if constexpr (std::is_floating_point_v<Work>) {
+    if (has_few_taps(plan)) return resize_by_taps(plan, out);
+  }
   const int64_t depth = plan.z->rows(), height = plan.y->rows();
   const int64_t planes = plan.volumes.count * depth;
   if (!plan.z->is_identity) {
