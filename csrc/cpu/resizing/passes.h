@@ -79,4 +79,43 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
   }
 }
 
+// How many of a row's first output pixels can be blended as whole vectors, although they are
+// narrower. The next pixels overwrite the spare lanes.
+template <class Work>
+int64_t roomy_pixels(const TableFor<Work>& table, int64_t pixel) {
+  const int64_t spare = (kLanes<Work> - 1) / pixel;
+  int64_t roomy = larger<int64_t>(table.rows() - spare, 0);
+  while (roomy > 0 && table.spans[roomy - 1].end() + spare > table.reach) --roomy;
+  return roomy;
+}
+
+// blend_both_ways for one row of pixels that are narrower than a vector.
+template <class Work, class From, class To>
+void blend_narrow_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j,
+                            const From* upper, const From* lower, int64_t pixel, To* target) {
+  const auto ends = two_weights(y.row(j), y.spans[j].count);
+  const Span* spans = x.spans.data();
+  const Work* weights = x.weights.data();
+  const int64_t width = x.width, count = x.rows(), roomy = roomy_pixels<Work>(x, pixel);
+  const auto blend_at = [&](int64_t i, auto read) PHI_LAMBDA {
+    const auto column = [&](int64_t p) PHI_LAMBDA {
+      return ends.first * read(upper + p * pixel) + ends.second * read(lower + p * pixel);
+    };
+    const auto sides = two_weights(weights + i * width, spans[i].count);
+    return sides.first * column(spans[i].first) + sides.second * column(spans[i].end() - 1);
+  };
+  for (int64_t i = 0; i < roomy; ++i) {
+    for (const From* row : {upper, lower})
+      prefetch(row + spans[i].first * pixel, kAhead / sizeof(From));
+    store(target + i * pixel,
+          blend_at(i, [](const From* source) PHI_LAMBDA { return load(source); }));
+  }
+  for (int64_t i = roomy; i < count; ++i) {
+    for (int64_t c = 0; c < pixel; ++c) {
+      target[i * pixel + c] =
+          narrow<To>(blend_at(i, [c](const From* source) { return widen<Work>(source[c]); }));
+    }
+  }
+}
+
 }  // namespace torch_phi::PHI_TARGET

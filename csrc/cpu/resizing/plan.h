@@ -18,8 +18,11 @@ struct ResizePlan {
     // uint8 is rounded between the passes, so their order is part of its result. And only the pass
     // along W can read pixels that lie apart.
     const bool any_order = std::is_floating_point_v<Work> && !along_x.has_gaps();
-    in_one_pass = any_order && volumes.pixel >= 2 * kLanes<Work> && x->shortest > 0 &&
-                  x->longest == 2 && y->shortest > 0 && y->longest == 2;
+    const bool is_wide = volumes.pixel >= 2 * kLanes<Work>;
+    const bool shrinks_narrow = volumes.pixel > 2 && volumes.pixel < kLanes<Work> &&
+                                2 * x->reach >= 3 * x->rows() && 2 * y->reach >= 3 * y->rows();
+    in_one_pass = any_order && (is_wide || shrinks_narrow) && x->shortest > 0 && x->longest == 2 &&
+                  y->shortest > 0 && y->longest == 2;
     const int64_t x_first =
         static_cast<int64_t>(y->used.size()) * along_x.cost + y->taps * out_length;
     const int64_t y_first = y->rows() * along_x.cost + y->taps * in_length;

@@ -89,10 +89,12 @@ class PlaneResizer {
     while (rows > 0) {
       const int64_t j = cursor.row;
       const Span span = y_.spans[j];
-      const bool twins = rows > 1 && j + 1 < y_.rows() && y_.spans[j + 1].first == span.first &&
-                         y_.spans[j + 1].count == span.count;
-      const auto blend =
-          twins ? blend_both_ways<2, Work, From, To> : blend_both_ways<1, Work, From, To>;
+      const bool is_narrow = plan_.volumes.pixel < kLanes<Work>;
+      const bool twins = !is_narrow && rows > 1 && j + 1 < y_.rows() &&
+                         y_.spans[j + 1].first == span.first && y_.spans[j + 1].count == span.count;
+      const auto blend = is_narrow ? blend_narrow_both_ways<Work, From, To>
+                         : twins   ? blend_both_ways<2, Work, From, To>
+                                   : blend_both_ways<1, Work, From, To>;
       blend(*plan_.x, y_, j, cursor.data() + span.first * plan_.row_stride,
             cursor.data() + (span.end() - 1) * plan_.row_stride, plan_.volumes.pixel, target);
       for (int r = 0; r <= twins; ++r, --rows, target += plan_.out_length) cursor.advance();

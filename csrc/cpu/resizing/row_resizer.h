@@ -114,14 +114,8 @@ class RowResizer {
       return blend_pixels<Work>(table, 0, table.rows(), source, 0, step, kConstant<1>, kConstant<1>,
                                 target);
     }
-    // A narrow pixel is blended as a whole vector, whose spare lanes the next pixels overwrite.
-    int64_t roomy = 0;
-    if (pixel < kRows && step >= pixel) {
-      const int64_t spare = (kRows - 1) / pixel;
-      roomy = larger<int64_t>(table.rows() - spare, 0);
-      while (roomy > 0 && table.spans[roomy - 1].end() + spare > table.reach) --roomy;
-      blend_pixels<Work>(table, 0, roomy, source, 0, step, pixel, kVector, target);
-    }
+    const int64_t roomy = pixel < kRows && step >= pixel ? roomy_pixels<Work>(table, pixel) : 0;
+    blend_pixels<Work>(table, 0, roomy, source, 0, step, pixel, kVector, target);
     blend_pixels<Work>(table, roomy, table.rows(), source, 0, step, pixel, pixel,
                        target + roomy * pixel);
   }
