@@ -63,8 +63,8 @@ bool can_read_in_place(const Resize& job, const Tensor& input) {
     const ResizeAxis& axis = job.axis[a];
     grows |= axis.out > axis.in;
     shrinks |= axis.out < axis.in;
-    if (axis.in > 1 || axis.out > 1)
-      is_dense = input.size(-1 - a) == 1 || input.stride(-1 - a) == pixel;
+    if (axis.in == 1 && axis.out == 1) continue;  // kernels take the next axis for W
+    is_dense = input.size(-1 - a) == 1 || input.stride(-1 - a) == pixel;
   }
   return is_dense || !(grows && shrinks);
 }

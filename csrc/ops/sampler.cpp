@@ -163,8 +163,8 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   check_gradient(options, grad, input_shape, coords);
   Tensor out = allocate_like(grad, input_shape, options.channels_last);
   if (!has_data(out)) return out;
-  if (!has_data(grad) || (options.rule.taps == 1 && options.is_differentiated()))
-    return out.zero_();
+  const bool is_flat = options.rule.taps == 1 && options.is_differentiated();
+  if (!has_data(grad) || is_flat) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);
   }

@@ -7,6 +7,19 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
+// Output pixel q * stride + phase - before gets tap[k] times input pixel q - shift[k].
+struct Phase {
+  std::vector<int64_t> tap, shift;
+
+  Phase(const ConvAxis& axis, int64_t phase) {
+    for (int64_t t = 0; t < axis.kernel; ++t) {
+      if (t * axis.dilation % axis.stride != phase) continue;
+      tap.push_back(t);
+      shift.push_back(t * axis.dilation / axis.stride);
+    }
+  }
+};
+
 DirectTiling::Axis positions_along(const ConvTranspose& job, int a) {
   const ConvAxis& axis = job.axis[a];
   const int64_t first = axis.before / axis.stride;
