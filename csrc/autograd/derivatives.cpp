@@ -185,12 +185,9 @@ class AutogradKernel : public c10::OperatorKernel {
   // The result owns the node.
   Backward* record(const Call& call) const {
     const auto node = make_node<Backward>(name_, derivatives_);
-    torch::autograd::edge_list edges(derivatives_.tensors);
-    for (size_t i = 0; i < edges.size(); ++i) {
-      if (const Tensor tensor = input(call, i); tensor.defined())
-        edges[i] = torch::autograd::impl::gradient_edge(tensor);
-    }
-    node->set_next_edges(std::move(edges));
+    variable_list inputs;
+    for (size_t i = 0; i < derivatives_.tensors; ++i) inputs.push_back(input(call, i));
+    node->set_next_edges(torch::autograd::collect_next_edges(inputs));
     torch::autograd::set_history(call.result(), node);
     return node.get();
   }

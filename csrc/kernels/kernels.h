@@ -36,8 +36,8 @@ constexpr AffineGrid onto_theta(const Sampling& job, const View& theta) {
   return {job.rank, job.rule.align_corners, theta, job.values, {size[0], size[1], size[2]}};
 }
 
-// Both tensors have the same type and layout. `output` is dense. In a channels-last `input`, the
-// channels of a pixel are adjacent.
+// Both tensors have the same type. `output` is dense. `input` has any strides, except that with
+// `channels_last` the channels of a pixel are adjacent.
 struct Resize {
   ResizeAxis axis[kMaxRank];
   bool transposed;  // from the axes' `out` lengths back to their `in` lengths

@@ -36,8 +36,8 @@ inline double elements_of(const View& view) {
 }
 
 // Each method estimates its cycles on one core, or gives infinity for a job that it cannot do. The
-// constants are fitted to the times of random layers on Zen 3, and are good to about 15%.
-// Running a method returns the Epilogue's largest_bits.
+// constants are fitted to the times of random layers on Zen 3, to about 15%, except that those of
+// columns are estimates. Running a method returns the Epilogue's largest_bits.
 
 double direct_cycles(const ConvTranspose& job);
 int32_t conv_direct(const ConvTranspose& job);

@@ -28,6 +28,16 @@ void pick(const Points<Real>& points, const Geometry<Real>& geometry, Picks<Real
   picks.all_inside = !any(outside);
 }
 
+// Calls visitor(rank, padding) with compile-time constants.
+template <class Visitor>
+auto visit_rank_and_padding(const Sampling& job, Visitor visitor) {
+  return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
+    return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection,
+                          Padding::Circular>(job.rule.padding,
+                                             [&](auto padding) { return visitor(rank, padding); });
+  });
+}
+
 }  // namespace
 
 template <class Real>

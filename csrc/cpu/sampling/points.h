@@ -78,16 +78,6 @@ PHI_INLINE void for_each_tile(int64_t points, int64_t first, int64_t last, Body 
   }
 }
 
-// Calls visitor(rank, padding) with compile-time constants.
-template <class Visitor>
-auto visit_rank_and_padding(const Sampling& job, Visitor visitor) {
-  return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-    return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection,
-                          Padding::Circular>(job.rule.padding,
-                                             [&](auto padding) { return visitor(rank, padding); });
-  });
-}
-
 inline int taps_per_point(const Sampling& job) {
   const int k = job.rule.taps;
   return job.rank == 1 ? k : job.rank == 2 ? k * k : k * k * k;
