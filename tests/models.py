@@ -1,12 +1,8 @@
 """Calls of every operator, for the tests that put them through torch's machinery."""
 
-import sys
-from pathlib import Path
-
 import torch
 from torch import Tensor
 
-import torch_phi
 from torch_phi import functional as phi
 from torch_phi import nn
 
@@ -88,13 +84,3 @@ class Everything(torch.nn.Module):
             torch.ops.phi.flatten_with_xshape(x, 1)[0] * 2,
             torch.ops.phi.reshape_with_xshape(x, [0, 0, -1])[0] * 2,
         ]
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1]) / torch_phi.__version__
-    folder.mkdir(parents=True)
-    model, example = Everything().eval(), torch.rand(2, 3, 6, 8)
-    torch.jit.script(model).save(folder / "scripted.pt")
-    torch.save(model.state_dict(), folder / "state_dict.pt")
-    with torch.no_grad():
-        torch.save((example, model(example)), folder / "results.pt")
