@@ -25,6 +25,7 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
 
 CXX_FLAGS = ["-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", "-Wextra"]
+CXX_FLAGS += ["-Wframe-larger-than=24000"]  # a caller's thread may have only 128 KB of stack
 CXX_FLAGS += ["-Wno-psabi", "-DAT_PER_OPERATOR_HEADERS", *(["-Werror"] if STRICT else [])]
 NVCC_FLAGS = [
     "-O3",

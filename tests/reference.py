@@ -110,7 +110,7 @@ def resize_matrix(length, out, mode, scale=None, aligned=False, antialias=False)
     if aligned:
         ratio = (length - 1) / (out - 1) if out > 1 else 0
     j = np.arange(out)[:, None]
-    if length == out and (mode.endswith("linear") or antialias):
+    if length == out and (mode != "bicubic" or antialias):
         pixels, weights = j, np.ones_like(j)
     elif mode.startswith("nearest"):
         centre = np.float32(j + 0.5 * (mode == "nearest-exact")) * np.float32(ratio)

@@ -3,15 +3,22 @@
 import contextlib
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import strategies as st
+
+import torch_phi
 
 FLOATING = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
 SMALL_INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.uint16]
 MODES = ["bilinear", "nearest", "bicubic"]
 PADDINGS = ["zeros", "border", "reflection", "circular", "constant"]
 LAYOUTS = ["contiguous", "channels_last", "sliced", "cropped", "offset", "reversed", "expanded"]
+
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
+needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")
 
 layouts = st.sampled_from(["contiguous", "channels_last"] * 2 + LAYOUTS + ["overlapping", "grey"])
 channel_counts = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 16, 21, 40])
@@ -110,8 +117,35 @@ def threads(count):
         torch.set_num_threads(before)
 
 
+def with_scripted(module):
+    """The module, and its scripted form where torch has one."""
+    return [module, torch.jit.script(module)] if HAS_TORCHSCRIPT else [module]
+
+
 def run_python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def run_cpp_example(name, model_path, shape, folder):
+    """Builds a program of examples/, and returns the sum that it prints for a tensor of ones."""
+    source, home = (
+        Path(__file__).parent.parent / f"examples/{name}.cpp",
+        Path(torch.__file__).parent,
+    )
+    libraries = home / "lib"
+    build = ["c++", "-std=c++20", source, "-o", folder / name]
+    build += [f"-I{home}/include", f"-I{home}/include/torch/csrc/api/include"]
+    build += [
+        f"-L{libraries}",
+        f"-Wl,-rpath,{libraries}",
+        "-ltorch",
+        "-ltorch_cpu",
+        "-lc10",
+        "-ldl",
+    ]
+    subprocess.run(build, check=True)
+    command = [folder / name, torch_phi.library_path(), model_path, *map(str, shape)]
+    return float(subprocess.check_output(command, text=True).split()[-1])

@@ -1,5 +1,6 @@
 """cuDNN, oneDNN, and Paddle's kernel form of resizing."""
 
+import ctypes
 from functools import partial
 from importlib.metadata import distributions
 
@@ -43,6 +44,15 @@ def test_onednn_matches_reference(mode, size, dtype, layout):
     assert_rounded(out, reference.interpolate(x.double(), size, mode=mode))
     nearest = partial(phi.interpolate, x, scale_factor=3)
     assert torch.equal(nearest(backend="onednn"), nearest(backend="native"))
+
+
+@needs_onednn
+def test_onednn_keeps_the_cache_size_that_the_process_chose():
+    library, size = ctypes.CDLL("libdnnl.so.3"), ctypes.c_int()
+    library.dnnl_set_primitive_cache_capacity(77)
+    phi.interpolate(X, 9, mode="bilinear", backend="onednn")
+    library.dnnl_get_primitive_cache_capacity(ctypes.byref(size))
+    assert size.value == 77
 
 
 @needs_onednn

@@ -1,6 +1,8 @@
 """Transposed convolution, in float and with int16 filters."""
 
+import itertools
 import math
+from functools import partial
 
 import pytest
 import reference
@@ -17,6 +19,7 @@ from support import (
     layouts,
     random,
     seeds,
+    with_scripted,
 )
 
 import torch_phi
@@ -150,6 +153,75 @@ def test_a_bad_pixel_reaches_only_its_own_outputs(device, bad):
     torch.testing.assert_close(out.cpu(), expected.float(), equal_nan=True, rtol=1e-5, atol=0)
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("activation", [None, "relu", "tanh"])
+@pytest.mark.parametrize("outlier", [-1e9, 1e9, 3e3])
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 1), (4, 2), (3, 2)])
+def test_an_outlier_reaches_only_its_own_outputs(
+    device, kernel, stride, outlier, activation, layout
+):
+    x, weight = torch.randn(1, 64, 32, 32), torch.rand(64, 64, kernel, kernel) / 8
+    x[..., 20:, :] = 0
+    marks = torch.zeros(1, 1, 32, 32)
+    for row, column in [(9, 13), (0, 31), (27, 4)]:
+        x[0, 5, row, column], marks[0, 0, row, column] = outlier, 1
+    options = ((stride, stride), [0] * 4, (0, 0), 1, (1, 1), activation)
+    expected = reference.conv_transpose2d(x, weight, None, *options)
+    given = (laid_out(x, layout, device), weight.to(device), None, *options)
+    out = phi.conv_transpose2d(*given, backend="native").cpu()
+    assert_rounded(out, expected)
+    beyond = (F.conv_transpose2d(marks, torch.ones(1, 1, kernel, kernel), stride=stride) == 0)[0, 0]
+    assert_rounded(out[..., beyond], expected[..., beyond])
+
+
+@pytest.mark.parametrize("activation", ["relu", "tanh", "sigmoid"])
+def test_the_error_bound_holds_where_the_activation_hides_large_sums(device, activation):
+    x, weight = torch.randn(1, 64, 32, 32), torch.rand(64, 64, 2, 2) / 8
+    x[:, 0], weight[0, 3] = torch.rand(32, 32).round(), -1e6
+    options = ((1, 1), [0] * 4, (0, 0), 1, (1, 1), activation)
+    out = phi.conv_transpose2d(x.to(device), weight.to(device), None, *options, backend="native")
+    assert_rounded(out, reference.conv_transpose2d(x, weight, None, *options))
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize(("channels", "side"), [(64, 32), (3, 32), (64, 2)])
+def test_an_infinite_weight_reaches_only_its_own_outputs(device, channels, side, layout):
+    x, weight = torch.rand(1, channels, side, side) + 1, torch.rand(channels, channels, 2, 2)
+    weight[1, 2, 0, 1] = math.inf
+    out = phi.conv_transpose2d(laid_out(x, layout, device), weight.to(device), backend="native")
+    expected = reference.conv_transpose2d(x, weight, None, (1, 1), [0] * 4, (0, 0), 1, (1, 1))
+    torch.testing.assert_close(out.cpu(), expected.float(), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+def test_torchs_convolution_gets_strides_that_it_reads_rightly(device, order):
+    x = laid_out(torch.randn(3, 195, 15, 25), "channels_last", device)
+    stored = [length for _, length in sorted(zip(order, (195, 15, 1, 4), strict=True))]
+    weight = torch.randn(stored, device=device).permute(order)
+    options = {"stride": (4, 2), "padding": [1] * 4, "groups": 3, "dilation": (1, 1)}
+    ours, exact = (
+        partial(module.conv_transpose2d, bias=None, output_padding=(0, 0), **options)
+        for module in (phi, reference)
+    )
+    out = ours(x, weight)
+    assert_rounded(out, exact(x, weight))
+    assert_gradients(ours, exact, [x, weight], torch.rand_like(out))
+
+
+@pytest.mark.parametrize(
+    ("shape", "padding", "expected"),
+    [((2, 4, 1, 5), (2, 1), (2, 3, 0, 6)), ((0, 4, 0, 5), 0, (0, 3, 3, 8))],
+)
+def test_an_empty_output(device, shape, padding, expected):
+    inputs = [
+        torch.ones(each, device=device, requires_grad=True) for each in (shape, (4, 3, 4, 4), (3,))
+    ]
+    out = phi.conv_transpose2d(*inputs, padding=padding)
+    assert out.shape == expected
+    for tensor, slope in zip(inputs, torch.autograd.grad(out.sum(), inputs), strict=True):
+        assert torch.equal(slope, torch.zeros_like(tensor))
+
+
 @given(call=conv_calls([torch.float64]))
 def test_the_geometry_given_to_aten(device, call):
     """Complex layers always go to torch's convolution."""
@@ -222,7 +294,7 @@ def test_a_layer_follows_an_edit_of_its_padding(padding):
     layer, x = torch_phi.nn.ConvTranspose2d(2, 3, 4, 2), random((1, 2, 5, 6))
     layer.padding = padding
     expected = phi.conv_transpose2d(x, layer.weight, layer.bias, 2, padding, (1, 0))
-    for module in (layer, torch.jit.script(layer)):
+    for module in with_scripted(layer):
         assert torch.equal(module(x, output_size=list(expected.shape)), expected)
 
 
@@ -240,6 +312,16 @@ def test_quantize_filter(device):
     assert largest.dtype == torch.float32 and largest.tolist() == [32767]
     levels, largest = phi.quantize_filter(weight * 0)
     assert (levels == 32767).all() and largest.tolist() == [0]
+
+
+@pytest.mark.parametrize("largest", [1e-35, 1e-42, 3e38])
+def test_quantizing_over_an_extreme_range(device, largest):
+    values = torch.tensor([1, 0, -0.25], device=device).view(1, 1, 1, 3) * largest
+    levels, found = phi.quantize_filter(values)
+    assert levels.flatten().tolist() == (values.double() * 32767 / found).round().flatten().tolist()
+    one = phi.quantize_filter(values.new_ones(1, 1, 1, 1))
+    out, _ = phi.conv_transpose2d_int16(values, *one, x_max=found)
+    torch.testing.assert_close(out, values, rtol=1e-4, atol=1e-40)
 
 
 @given(call=conv_calls([torch.float32, torch.float16]), x_max=st.sampled_from([None, 0.5, 4.0]))

@@ -130,6 +130,16 @@ def test_only_wanted_gradients_are_computed():
         assert absent not in names and "phi::_affine_grid" not in names
 
 
+@pytest.mark.skipif(
+    not hasattr(torch.autograd.graph, "node_creation_hook"), reason="too old a torch"
+)
+def test_the_node_creation_hook_sees_our_nodes():
+    seen = []
+    with torch.autograd.graph.node_creation_hook(seen.append):
+        out = phi.interpolate(leaf(1, 2, 4, 4), 8)
+    assert seen.count(out.grad_fn) == 1
+
+
 def test_only_needed_tensors_are_saved():
     x = leaf(1, 2, 4, 4)
     image, weight = x * 1, leaf(2, 2, 2, 2)

@@ -1,6 +1,7 @@
 """Huge tensors, many threads, forked workers, and memory over time."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,6 +60,28 @@ def test_eight_threads_at_once():
     torch.testing.assert_close(results, [everything(x) for x in inputs], rtol=1e-4, atol=1e-4)
 
 
+def test_a_thread_with_a_small_stack():
+    script = """
+import threading, torch
+from models import CALLS
+from torch_phi import functional as phi
+
+def work():
+    for channels in (3, 20):
+        x = torch.rand(2, channels, 6, 7, 8, dtype=torch.float64, requires_grad=True)
+        for mode in ("bilinear", "bicubic"):
+            phi.affine_warp(x, x[:, 0, 0, :3, :4], None, mode, "circular").sum().backward()
+            phi.flow_warp(x, x[:, :3], mode).sum().backward()
+    for call in CALLS.values():
+        call(x[:, :3, 0]).sum().backward()
+    print("done")
+
+threading.stack_size(128 << 10)
+threading.Thread(target=work).start()
+"""
+    assert run_python("-c", script, cwd=Path(__file__).parent) == "done\n"
+
+
 def forward_only(x):
     """Where there is a GPU, torch's autograd cannot be used on both sides of a fork."""
     return [call(x) for call in CALLS.values()]
@@ -82,9 +105,9 @@ def test_forked_workers_after_threads_have_run():
 
 def peak_growth_in_mb(setup, work):
     script = f"""
-import resource, torch
+import re, torch
 from torch_phi import functional as phi
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+peak = lambda: int(re.search(r"VmHWM:(.*)kB", open("/proc/self/status").read())[1]) / 1024
 {setup}
 before = peak()
 {work}
@@ -128,3 +151,46 @@ phi.affine_warp(x, theta, [512, 512]).sum().backward()
     output_mb = 4096 * 4096 * 4 / 2**20
     work = "phi.affine_warp(x, theta, [4096, 4096]).sum().backward()"
     assert peak_growth_in_mb(setup, work) < 1.2 * output_mb
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "phi.conv_transpose2d(x, weight, None, 1, 2000, 1, 1, 2000).sum().backward()",
+        "phi.interpolate(x[:, :1, :1, :1].expand(1, 1, 20000, 20000), (2, 20001), mode='bilinear')",
+        "phi.interpolate(x[:, :1, :1, :1].expand(1, 1, 20000, 20000), (2, 20001), mode='area')",
+        "phi.interpolate(windows[None, None], (2, 20001), mode='bicubic')",
+        "phi.interpolate(torch.ones(1, 1, 2000, 2, 2).byte(), (1, 1000, 1000), mode='area')",
+        "phi.interpolate(torch.ones(1, 1, 4000, 2).byte(), (1, 200_000), mode='area')",
+    ],
+)
+def test_memory_follows_the_work(work):
+    setup = """
+x = torch.rand(1, 16, 4, 4, requires_grad=True)
+weight, windows = x[0, :, None, :3, :3], torch.rand(60000).unfold(0, 40000, 1)[:, ::2]
+phi.conv_transpose2d(x, weight).sum().backward()
+"""
+    assert peak_growth_in_mb(setup, work) < 60
+
+
+def test_threads_share_their_tables():
+    work = """
+import threading
+turn, done = threading.Lock(), threading.Barrier(16)
+def resize(i):
+    with turn:
+        phi.interpolate(torch.ones(1, 1, 2, 2), (2, 600_000 + i), mode="bicubic")
+    done.wait()
+threads = [threading.Thread(target=resize, args=(i,)) for i in range(16)]
+[each.start() for each in threads], [each.join() for each in threads]
+"""
+    assert peak_growth_in_mb("", work) < 200
+
+
+@pytest.mark.skipif("without" in torch.ops.phi._build_info()["onednn"], reason="no oneDNN")
+def test_onednn_keeps_few_large_tables():
+    work = """
+for i in range(40):
+    phi.interpolate(torch.ones(1, 2, 9, 9), (1000, 1000 + i), mode="bilinear", backend="onednn")
+"""
+    assert peak_growth_in_mb("", work) < 400

@@ -20,6 +20,8 @@ def test_opinfo_inputs(device, name, dtype):
         leaves = [
             each for each in (sample.input, *sample.args) if getattr(each, "requires_grad", False)
         ]
+        if sample.kwargs.get("mode") == "inter-area":  # torch's has no derivative
+            return out
         upstream = torch.linspace(-1, 1, out.numel()).view(out.shape).to(out)
         return out, torch.autograd.grad(out, leaves, upstream)
 
@@ -28,8 +30,9 @@ def test_opinfo_inputs(device, name, dtype):
         s for info in infos for s in info.reference_inputs(device, dtype, requires_grad=True)
     ]
     assert len(samples) > 5
-    tolerance = 5e-3 if dtype == torch.float32 else 1e-7
     for sample in samples:
+        has_float32_weights = sample.kwargs.get("mode") == "inter-area"
+        tolerance = 5e-3 if dtype == torch.float32 else 1e-6 if has_float32_weights else 1e-7
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             ours, stock = results(phi, sample), results(F, sample)
         torch.testing.assert_close(

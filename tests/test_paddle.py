@@ -51,6 +51,14 @@ def test_paddles_bugs_get_the_right_values():
     assert paddle.conv2d_transpose(x, weight, stride=2, output_size=size).shape == (1, 1, 11, 14)
 
 
+def test_uint8_bilinear_truncates_but_keeps_a_flat_image():
+    levels = torch.arange(256, dtype=torch.uint8).view(1, -1, 1, 1)
+    out = paddle.interpolate(levels.repeat(1, 1, 10, 13), [37, 53], mode="bilinear")
+    assert torch.equal(out, levels.expand_as(out))
+    row = torch.tensor([[[[0, 1]]]], dtype=torch.uint8)
+    assert paddle.interpolate(row, [1, 4], mode="bilinear").flatten().tolist() == [0, 0, 0, 1]
+
+
 def test_channel_last_data_is_not_copied_and_has_gradients():
     x = random((2, 5, 6, 3)).requires_grad_()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:

@@ -18,6 +18,7 @@ from support import (
     assert_rounded,
     channel_counts,
     channels_last,
+    gradients,
     laid_out,
     layouts,
     random,
@@ -244,3 +245,95 @@ def test_layout_follows_the_input(device, shape):
     image = random(shape).to(device)
     assert phi.interpolate(image, 7).is_contiguous()
     assert phi.interpolate(channels_last(image), 7).movedim(1, -1).is_contiguous()
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_copies_an_unchanged_axis(device, mode):
+    row = torch.tensor([[[[1.0, 2.0]]]], device=device)
+    assert phi.interpolate(row, scale_factor=1.3, mode=mode).tolist() == [[[[1, 2]]]]
+    assert phi.interpolate(row, scale_factor=(2, 1.49), mode=mode).tolist() == [[[[1, 2], [1, 2]]]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1, 1, 1_000_000), {"mode": "area"}),
+        ((1, 1, 1_000_000), {"mode": "inter-area"}),
+        ((1, 2, 8_000), {"mode": "area"}),
+        ((1, 9, 100_000), {"mode": "linear", "antialias": True}),
+        ((1, 1, 100_000, 11), {"mode": "bicubic", "antialias": True}),
+        ((1, 1, 100_000, 2, 2), {"mode": "area"}),
+    ],
+)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_long_sums_keep_their_digits(device, shape, options, layout):
+    image = laid_out(torch.full(shape, 0.1), layout, device)
+    assert_rounded(
+        phi.interpolate(image, 1, **options),
+        torch.full((*shape[:2], *[1] * (len(shape) - 2)), 0.1).double(),
+        3e-7,
+    )
+    for mode in ("nearest", "bicubic"):
+        pixel = laid_out(image[(..., *[slice(1)] * (len(shape) - 2))], layout, device)
+        (slope,) = gradients(partial(phi.interpolate, size=shape[2:], mode=mode), [pixel], image)
+        torch.testing.assert_close(
+            slope, torch.full_like(slope, image[0, 0].numel() / 10), rtol=3e-6, atol=0
+        )
+
+
+def test_the_mean_of_more_ones_than_float32_can_count():
+    assert phi.interpolate(torch.ones(1, 1, 40_000_000), 1, mode="area").item() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("scale", [np.float32(1.4), np.float64(1.4), 1.4, torch.tensor(1.4)])
+@pytest.mark.parametrize("options", [{"mode": "area"}, {"recompute_scale_factor": True}])
+def test_a_scale_gives_stocks_length_in_its_own_type(scale, options):
+    signal = random((1, 2, 5))
+    ours, stock = (module.interpolate(signal, None, scale, **options) for module in (phi, F))
+    torch.testing.assert_close(ours, stock)
+
+
+@pytest.mark.parametrize("size", [np.array(2), np.int8(2), torch.tensor(2), [np.array(2), 2]])
+def test_a_size_may_be_any_integer(size):
+    assert phi.interpolate(random((1, 1, 3, 3)), size).shape == (1, 1, 2, 2)
+
+
+@st.composite
+def inter_area_calls(draw):
+    draw(seeds)
+    lengths = st.lists(st.integers(1, 60), min_size=2, max_size=2)
+    size = draw(lengths)
+    image = random((2, draw(channel_counts), *size))
+    if draw(st.booleans()):
+        return image, {"size": draw(lengths)}
+    scales = st.sampled_from([0.1, 0.3, 0.5, 0.7, 1.0, 1.01, 1.7, 2.0, 3.0])
+    return image, {"scale_factor": [max(draw(scales), 1.001 / n) for n in size]}
+
+
+@given(call=inter_area_calls(), layout=layouts)
+def test_inter_area_follows_opencv_and_stock(device, call, layout):
+    cv2 = pytest.importorskip("cv2")
+    image, options = laid_out(call[0], layout), call[1]
+    resize = partial(phi.interpolate, mode="inter-area", **options)
+    out = resize(laid_out(call[0], layout, device)).cpu()
+    if "size" in options:
+        plane = cv2.resize(
+            image[1, 0].contiguous().numpy(), options["size"][::-1], interpolation=cv2.INTER_AREA
+        )
+        assert_rounded(out[1, 0], torch.from_numpy(plane).double())
+    if torch.__version__ >= "2.16":
+        assert_rounded(out, F.interpolate(image.double(), mode="inter-area", **options))
+        levels = random(image.shape, torch.uint8)
+        assert_within_a_level(
+            resize(levels.to(device)), F.interpolate(levels, mode="inter-area", **options)
+        )
+    x, upstream = call[0].double().to(device), torch.rand_like(out).double().to(device)
+    (slope,) = gradients(resize, [x], upstream)
+    torch.testing.assert_close((slope * x).sum(), (resize(x) * upstream).sum())
+
+
+def test_inter_area_weighs_pixels_by_their_share_at_every_rank(device):
+    row = torch.tensor([0.0, 3, 6], device=device)
+    for shape, size in [((3,), (2,)), ((3, 1), (2, 1)), ((3, 1, 1), (2, 1, 1))]:
+        out = phi.interpolate(row.view(1, 1, *shape), size, mode="inter-area")
+        assert out.flatten().tolist() == pytest.approx([1, 5])

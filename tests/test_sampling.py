@@ -19,6 +19,7 @@ from support import (
     channel_counts,
     channels_last,
     deterministic,
+    gradients,
     laid_out,
     layouts,
     random,
@@ -186,6 +187,54 @@ def test_non_finite_coordinates_lie_outside(device, mode, padding, expected):
     assert image.grad.sum() == (0 if padding in ("zeros", "constant") else 3)
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_one_non_finite_coordinate_stops_the_gradient_on_every_axis(device, mode, padding, layout):
+    for rank in (2, 3):
+        image = laid_out(random((1, 9, *[5] * rank)), layout, device)
+        grid = torch.full((1, 3, rank, rank), 0.1)
+        grid.diagonal(dim1=2, dim2=3).copy_(WILD[:3, None])
+        sample = partial(phi.grid_sample, image, mode=mode, padding_mode=padding)
+        grid = grid.to(device)
+        assert not gradients(sample, [grid], torch.ones_like(sample(grid)))[0].any()
+        assert not torch.func.jvp(sample, (grid,), (torch.ones_like(grid),))[1].any()
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+@pytest.mark.parametrize("shape", [(1, 1, 50), (2, 3, 30, 40), (1, 19, 9, 11), (1, 2, 5, 6, 7)])
+@pytest.mark.parametrize("padding", ["border", "circular", "constant"])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_an_offset_in_the_image_costs_the_slopes_no_digits(device, mode, padding, shape, layout):
+    grid = random((shape[0], 300, len(shape) - 2)).to(device) * 1.2
+    upstream = random((*shape[:2], 300)).to(device)
+
+    def slopes(image, offset):
+        options = {"mode": mode, "padding_mode": padding, "fill": offset * (padding == "constant")}
+        sample = partial(phi.grid_sample, laid_out(image + offset, layout, device), **options)
+        return *gradients(sample, [grid], upstream), torch.func.jvp(sample, (grid,), (grid,))[1]
+
+    assert not any(each.any() for each in slopes(torch.zeros(shape), 1234.567))
+    image = torch.randint(-9, 9, shape) / 8
+    torch.testing.assert_close(slopes(image, 2.0**20), slopes(image, 0.0), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_pixel_that_very_many_points_read_keeps_its_digits(device, mode):
+    pixel, points = torch.ones(1, 1, 1, device=device), torch.zeros(1, 300_000, 1, device=device)
+    upstream = torch.full((1, 1, 300_000), 0.1, device=device)
+    (slope,) = gradients(partial(phi.grid_sample, grid=points, mode=mode), [pixel], upstream)
+    assert slope.item() == pytest.approx(30_000, rel=1e-5)
+
+
+def test_a_vast_expanded_image(device):
+    image = torch.ones(1, 8, 1, 1, device=device).expand(1, 8, 2**30, 2**29)
+    grid = random((1, 3, 3, 2)).to(device).requires_grad_()
+    out = phi.grid_sample(image, grid, padding_mode="border")
+    torch.testing.assert_close(out, torch.ones_like(out))
+    assert not torch.autograd.grad(out.sum(), grid)[0].any()
+
+
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
 @pytest.mark.parametrize("channels", [1, 3, 16])
 @pytest.mark.parametrize("padding", PADDINGS[:4])
@@ -253,19 +302,27 @@ def test_an_axis_too_long_for_float32_is_still_exact(device):
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int32, torch.bool, torch.complex128])
 def test_nearest_copies_any_type(device, dtype, layout):
     labels = torch.randint(2, (2, 4, 6, 7)) * (2**24 + 1)
-    grid = random((2, 9, 9, 2)) * 1.2
-    expected = reference.grid_sample(labels, grid, "nearest", "constant", fill=-1.0).to(dtype)
+    grid, fill = random((2, 9, 9, 2)) * 1.2, 1.0 if dtype == torch.bool else -1.0
+    expected = reference.grid_sample(labels, grid, "nearest", "constant", fill=fill).to(dtype)
     image = laid_out(labels.to(dtype), layout, device)
-    out = phi.grid_sample(image, grid.to(device), "nearest", "constant", fill=-1.0)
+    out = phi.grid_sample(image, grid.to(device), "nearest", "constant", fill=fill)
     assert torch.equal(out.cpu(), expected)
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(("fill", "expected"), [(300.0, 255), (-4.0, 0), (2.6, 3), (math.inf, 255)])
-def test_integer_fill_is_rounded_and_saturates(device, mode, fill, expected):
-    image = torch.ones(1, 1, 2, 2, dtype=torch.uint8, device=device)
-    outside = torch.full((1, 1, 2), 9.0, device=device)
-    assert phi.grid_sample(image, outside, mode, "constant", fill=fill).item() == expected
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int16, torch.uint16])
+def test_a_fill_must_fit_an_integer_image(device, mode, dtype):
+    image, limits = torch.ones(1, 1, 2, 2, dtype=dtype, device=device), torch.iinfo(dtype)
+    sample = partial(
+        phi.grid_sample, image, torch.full((1, 1, 2), 9.0, device=device), mode, "constant"
+    )
+    assert [sample(fill=fill).item() for fill in (limits.min, limits.max)] == [
+        limits.min,
+        limits.max,
+    ]
+    for fill in (limits.min - 1, limits.max + 1, 2.6, math.inf, math.nan):
+        with pytest.raises(ValueError, match=f"whole number from {limits.min} to {limits.max}"):
+            sample(fill=fill)
 
 
 def test_complex_images_blend_both_parts(device):
@@ -339,3 +396,19 @@ def test_an_image_too_large_to_copy_whole_is_sampled_in_parts(device):
     image, flow = random((1, 35, 400, 600)).to(device), random((1, 2, 300, 400)).to(device)
     each = [phi.flow_warp(image[:, c : c + 1], flow) for c in range(35)]
     torch.testing.assert_close(phi.flow_warp(image, flow), torch.cat(each, 1))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.15", reason="this torch has no cubic volumes")
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("padding", PADDINGS[:3])
+def test_cubic_volumes_agree_with_stock(device, padding, aligned):
+    inputs = [
+        random(shape, torch.float64).to(device) * 1.5
+        for shape in [(2, 3, 4, 5, 6), (2, 7, 8, 9, 3)]
+    ]
+    ours, stock = (
+        partial(module.grid_sample, mode="bicubic", padding_mode=padding, align_corners=aligned)
+        for module in (phi, F)
+    )
+    torch.testing.assert_close(ours(*inputs), stock(*inputs))
+    assert_gradients(ours, stock, inputs, torch.rand_like(ours(*inputs)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 Source = IntEnum("Source", "GRID PIXELS FLOW AFFINE", start=0)
 Padding = IntEnum("Padding", "CONSTANT BORDER REFLECTION CIRCULAR", start=0)
-Filter = IntEnum("Filter", "NEAREST LINEAR CUBIC AREA LANCZOS", start=0)
+Filter = IntEnum("Filter", "NEAREST LINEAR CUBIC AREA LANCZOS COVERAGE", start=0)
 Alignment = IntEnum("Alignment", "CENTRES CORNERS ORIGIN EXACT_CENTRES", start=0)
 Unchanged = IntEnum("Unchanged", "RESAMPLE COPY_EACH COPY_IF_ALL", start=0)
 Activation = IntEnum("Activation", "NONE RELU TANH SIGMOID", start=0)

@@ -37,7 +37,8 @@ std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad
   const AtenGeometry aten(options);
   const Tensor inner = through_activation(grad, call, options.activation);
   const Tensor bias = wanted[2] ? inner.sum({0, 2, 3}) : Tensor();
-  if (call.tensor(1).sym_numel() == 0) {  // ATen refuses an empty channel axis
+  if (call.tensor(1).sym_numel() == 0 || TORCH_GUARD_OR_FALSE(grad.sym_numel().sym_eq(0))) {
+    // ATen refuses empty axes.
     return {at::zeros_like(call.tensor(0)), at::zeros_like(call.tensor(1)), bias};
   }
   Tensor full = inner;
@@ -49,12 +50,11 @@ std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad
   const auto symbolic = [](const ConvOptions::Pair& pair) {
     return c10::fromIntArrayRefSlow(pair);
   };
-  // ATen fails on strides that are channels-last by one of its tests and not by another.
-  const Tensor filters = call.tensor(1).contiguous(call.tensor(1).suggest_memory_format());
   const auto [input, weight, unused] = at::convolution_backward_symint(
-      full, call.tensor(0), filters, std::nullopt, symbolic(options.stride), symbolic(aten.padding),
-      symbolic(options.dilation), /*transposed=*/true, symbolic(aten.output_padding),
-      options.groups, {wanted[0], wanted[1], false});
+      with_plain_strides(full), with_plain_strides(call.tensor(0)),
+      with_plain_strides(call.tensor(1)), std::nullopt, symbolic(options.stride),
+      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
+      symbolic(aten.output_padding), options.groups, {wanted[0], wanted[1], false});
   return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(), bias};
 }
 

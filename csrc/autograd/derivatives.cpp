@@ -1,5 +1,6 @@
 #include "autograd/derivatives.h"
 
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/functions/utils.h>
 #include <torch/csrc/autograd/saved_variable.h>
@@ -174,7 +175,11 @@ class AutogradKernel : public c10::OperatorKernel {
     // In this order: the tangent may depend on the result's history, and is saved with the result.
     auto* node = requires_grad ? record(call) : nullptr;
     if (has_tangent) push_tangents(call);
-    if (node) node->save(std::move(call));
+    if (!node) return;
+    node->save(std::move(call));
+#if __has_include(<ATen/NodeCreationHooks.h>)
+    torch::autograd::fire_node_creation_hooks(node->getptr());
+#endif
   }
 
  private:

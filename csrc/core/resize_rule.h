@@ -6,7 +6,15 @@
 namespace torch_phi {
 
 // The values of these enums are stored in exported programs: only ever append.
-enum class ResizeFilter { Nearest, Linear, Cubic, Area, Lanczos };
+enum class ResizeFilter {
+  Nearest,
+  Linear,
+  Cubic,
+  Area,  // the mean of the pixels that an output touches
+  Lanczos,
+  Coverage,        // OpenCV's INTER_AREA: each pixel counts by how much of it an output covers
+  TwoTapCoverage,  // its form once some axis grows: the second pixel gets all the rest
+};
 
 // Where output pixel j lies in the input, at r input pixels per output pixel.
 enum class Alignment {

@@ -7,6 +7,9 @@
 
 namespace torch_phi::PHI_TARGET {
 
+// A float32 sum of more terms than this loses digits that matter, and is made in float64.
+constexpr int64_t kLongestPlainSum = 256;
+
 // Neither end of a span ever moves backwards from one row of a table to the next.
 struct Span {
   int64_t first, count;
@@ -62,6 +65,8 @@ inline int64_t table_width(const ResizeAxis& axis) {
   double width = axis.filter == ResizeFilter::Nearest ? 1 : 2 * filter_radius(axis.filter);
   if (axis.antialias) width = width * larger(axis.ratio, 1.0) + 2;
   if (axis.filter == ResizeFilter::Area) width = axis.in / axis.out + 2;
+  if (axis.filter == ResizeFilter::Coverage) width = axis.ratio + 2;
+  if (axis.filter == ResizeFilter::TwoTapCoverage) width = 2;
   return static_cast<int64_t>(smaller<double>(width, axis.in));
 }
 
@@ -120,6 +125,31 @@ PHI_INLINE Span area_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
   return {first, count};
 }
 
+// As in OpenCV, a sliver of a pixel is left out, and its weight with it.
+template <class Weight>
+PHI_INLINE Span coverage_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
+  constexpr double kSliver = 1e-3;
+  const double begin = j * axis.ratio, end = smaller<double>(begin + axis.ratio, axis.in);
+  const auto first = static_cast<int64_t>(smaller<double>(begin + kSliver, axis.in - 1));
+  const auto last = larger(static_cast<int64_t>(std::ceil(end - kSliver)), first + 1);
+  for (int64_t i = first; i < last; ++i) {
+    const double covered = smaller<double>(i + 1, end) - larger<double>(i, begin);
+    weights[i - first] = static_cast<Weight>(end > begin ? covered / (end - begin) : 1);
+  }
+  return {first, last - first};
+}
+
+template <class Weight>
+PHI_INLINE Span two_tap_coverage_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
+  const auto first = static_cast<int64_t>(smaller<double>(j * axis.ratio, axis.in - 1));
+  const auto beyond = static_cast<float>(j + 1 - (first + 1) / axis.ratio);
+  // OpenCV keeps only the fraction, which is 0 where an output starts a rounding error early.
+  const float share = first + 1 < axis.in && beyond > 0 ? beyond - std::floor(beyond) : 0;
+  weights[0] = 1 - static_cast<Weight>(share);
+  if (first + 1 < axis.in) weights[1] = share;
+  return {first, first + 1 < axis.in ? 2 : 1};
+}
+
 // Writes the weights of output pixel j, and returns the input pixels that they belong to.
 template <class Weight>
 PHI_INLINE Span forward_row(const ResizeAxis& axis, int64_t j, Weight* weights) {
@@ -130,6 +160,8 @@ PHI_INLINE Span forward_row(const ResizeAxis& axis, int64_t j, Weight* weights) 
   if (axis.antialias) return antialiased_row(axis, j, weights);
   if (axis.filter == ResizeFilter::Linear) return interpolating_row<2>(axis, j, weights);
   if (axis.filter == ResizeFilter::Cubic) return interpolating_row<4>(axis, j, weights);
+  if (axis.filter == ResizeFilter::Coverage) return coverage_row(axis, j, weights);
+  if (axis.filter == ResizeFilter::TwoTapCoverage) return two_tap_coverage_row(axis, j, weights);
   return area_row(axis, j, weights);
 }
 

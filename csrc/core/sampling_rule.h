@@ -16,6 +16,8 @@ struct SamplingRule {
   Padding padding;
   bool align_corners;
   int order[kMaxRank];  // how often the result is differentiated in each coordinate
+
+  constexpr bool is_differentiated() const { return order[0] || order[1] || order[2]; }
 };
 
 }  // namespace torch_phi

@@ -19,15 +19,40 @@ PHI_INLINE constexpr int tap_along(int axis, int tap) {
   return (axis == 0 ? tap : axis == 1 ? tap / K : tap / (K * K)) % K;
 }
 
+// The tap on the pixel at or below the position, along every axis.
+template <int Rank, int K>
+constexpr int kOwnTap = kOwnTap<Rank - 1, K> * K + kLeadingTaps<K>;
+template <int K>
+constexpr int kOwnTap<0, K> = 0;
+
+// A derivative's weights sum to zero, the fill's included, so it is the same for pixels that are
+// measured from a baseline. With the point's own tap as that, an offset in the image costs no
+// digits.
+template <class L>
+PHI_INLINE L baseline_from(L own_tap) {
+  return is_finite(own_tap) ? own_tap : L{};
+}
+
+// A point with a NaN or infinite coordinate has no slope along any axis.
+template <int Rank, class L>
+PHI_INLINE MaskOf<L> is_finite_point(const L* coordinate) {
+  L zero_or_nan{};
+  PHI_UNROLL
+  for (int a = 0; a < Rank; ++a) zero_or_nan += coordinate[a] * L{};
+  return zero_or_nan == L{};
+}
+
 template <class L, int Rank, int K>
 struct Taps {
   AxisTaps<L, K> axis[Rank];
   OffsetOf<L> offset[Rank][K];
 
   PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry) {
+    const MaskOf<L> finite = is_finite_point<Rank>(coordinate);
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
       axis[a] = locate<K>(coordinate[a], geometry.image[a], geometry.rule.padding);
+      axis[a].gain = finite ? axis[a].gain : L{};
       PHI_UNROLL
       for (int k = 0; k < K; ++k) {
         offset[a][k] = geometry.image[a].offset(axis[a].index[k]);

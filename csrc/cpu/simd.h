@@ -203,6 +203,23 @@ PHI_INLINE RealOf<V> sum_of_lanes(V x) {
   return sum;
 }
 
+PHI_INLINE int32_t largest_lane(Ints x) {
+  x = larger(x, Ints{x[4], x[5], x[6], x[7], x[0], x[1], x[2], x[3]});
+  x = larger(x, Ints{x[2], x[3], x[0], x[1], x[6], x[7], x[4], x[5]});
+  return larger(x[0], x[1]);
+}
+
+template <class Real>
+bool all_finite(const Real* values, int64_t count) {
+  MaskOf<Vec<Real>> bad{};
+  int64_t i = 0;
+  for (; i + kLanes<Real> <= count; i += kLanes<Real>) bad |= ~is_finite(load(values + i));
+  for (; i < count; ++i) {
+    if (!is_finite(values[i])) return false;
+  }
+  return !any(bad);
+}
+
 constexpr int kAhead = 2048;  // bytes by which the prefetches of a stream lead it
 
 // Asks for the cache line `ahead` elements on, which need not exist.

@@ -9,7 +9,7 @@ namespace {
 template <class Access, int Rank, int K>
 struct PointGradient {
   using Real = typename Access::Real;
-  static constexpr int kWidth = Access::kWidth, kTaps = kTapCount<Rank, K>;
+  static constexpr int kWidth = Access::kWidth, kTaps = kTapCount<Rank, K>, kOwn = kOwnTap<Rank, K>;
 
   PointSource<Real> source;
   View image, upstream;
@@ -17,27 +17,34 @@ struct PointGradient {
 
   PHI_INLINE void operator()(int64_t n, OffsetFor<Real> point, Real (&gradient)[Rank]) const {
     const auto taps = source.template taps<Rank, K>(n, point);
-    Real dots[kTaps] = {}, total = 0;
+    Real dots[kTaps] = {}, fill_dot = 0;
     // Coordinates with a batch of 1 take the gradient of every image.
     for (int64_t item = n; item < upstream.batch; item += source.coords.batch) {
       for (int64_t c = 0; c < image.channels; c += kWidth) {
-        Real given[kWidth];
+        Real given[kWidth], own[kWidth];
         Access::load(upstream, item, c, point * upstream.stride[0], given);
+        Access::load(image, item, c, taps.offset_of(kOwn), own);
+        Real baseline[kWidth];
         PHI_UNROLL
-        for (int i = 0; i < kWidth; ++i) total += given[i];
+        for (int i = 0; i < kWidth; ++i) {
+          baseline[i] = baseline_from(own[i]);
+          fill_dot += given[i] * (fill - baseline[i]);
+        }
         PHI_UNROLL
         for (int t = 0; t < kTaps; ++t) {
           Real values[kWidth];
-          Access::load(image, item, c, taps.offset_of(t), values);
+          if (t != kOwn) Access::load(image, item, c, taps.offset_of(t), values);
           PHI_UNROLL
-          for (int i = 0; i < kWidth; ++i) dots[t] += given[i] * values[i];
+          for (int i = 0; i < kWidth; ++i) {
+            dots[t] += given[i] * ((t == kOwn ? own[i] : values[i]) - baseline[i]);
+          }
         }
       }
     }
     PHI_UNROLL
     for (int d = 0; d < Rank; ++d) {
       const Stencil<Real, Rank, K> slope(taps, source.geometry.rule.order, d);
-      gradient[d] = weighted(slope.fill_weight, weighted(fill, total));
+      gradient[d] = weighted(slope.fill_weight, fill_dot);
       PHI_UNROLL
       for (int t = 0; t < kTaps; ++t) add_weighted(gradient[d], slope.weight_of(t), dots[t]);
     }

@@ -174,6 +174,14 @@ bool needs_64_bits(const Resize& job) {
          job.input.plane_reach() >= INT32_MAX || job.input.pixels() >= INT32_MAX;
 }
 
+bool has_long_sums(const Resize& job) {
+  for (const ResizeAxis& axis : job.axis) {
+    const int64_t width = job.transposed ? transposed_table_width(axis) : table_width(axis);
+    if (width > kLongestPlainSum) return true;
+  }
+  return false;
+}
+
 template <class Index, class Unit>
 void launch_pick(const Resize& job, Runtime& runtime) {
   const OutputPixels<Index> pixels(job, sizeof(Unit) / job.input.element_bytes);
@@ -183,7 +191,8 @@ void launch_pick(const Resize& job, Runtime& runtime) {
 }  // namespace
 
 void resize(const Resize& job, Runtime& runtime) {
-  const bool double_precision = job.input.dtype == Dtype::Double || needs_64_bits(job);
+  const bool double_precision =
+      job.input.dtype == Dtype::Double || needs_64_bits(job) || has_long_sums(job);
   visit_access<true, true>(job.input, job.output, double_precision, [&](auto access) {
     using Body = Gather<decltype(access)>;
     const Body body{

@@ -4,7 +4,7 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-template <class Access, int Rank, int K>
+template <class Access, int Rank, int K, bool Differentiated>
 struct Blend {
   using Real = typename Access::Real;
   static constexpr int kWidth = Access::kWidth;
@@ -17,18 +17,26 @@ struct Blend {
   PHI_INLINE void operator()(int64_t thread) const {
     const auto mine = threads.share(thread);
     const auto taps = source.template taps<Rank, K>(mine.n, mine.point);
-    const Stencil<Real, Rank, K> stencil(taps, source.geometry.rule.order);
-    const Real background = weighted(stencil.fill_weight, fill);
+    const int plain[kMaxRank] = {};
+    const Stencil<Real, Rank, K> stencil(taps, Differentiated ? source.geometry.rule.order : plain);
     for (int64_t unit = mine.first_unit; unit < threads.units; unit += threads.groups.base()) {
-      Real sum[kWidth];
+      Real sum[kWidth], baseline[kWidth] = {};
+      if constexpr (Differentiated) {
+        Access::load(image, mine.n, unit * kWidth, taps.offset_of(kOwnTap<Rank, K>), baseline);
+      }
       PHI_UNROLL
-      for (int i = 0; i < kWidth; ++i) sum[i] = background;
+      for (int i = 0; i < kWidth; ++i) {
+        baseline[i] = baseline_from(baseline[i]);
+        sum[i] = weighted(stencil.fill_weight, fill - baseline[i]);
+      }
       PHI_UNROLL
       for (int t = 0; t < kTapCount<Rank, K>; ++t) {
         Real values[kWidth];
         Access::load(image, mine.n, unit * kWidth, taps.offset_of(t), values);
         PHI_UNROLL
-        for (int i = 0; i < kWidth; ++i) add_weighted(sum[i], stencil.weight_of(t), values[i]);
+        for (int i = 0; i < kWidth; ++i) {
+          add_weighted(sum[i], stencil.weight_of(t), values[i] - baseline[i]);
+        }
       }
       Access::store(out, mine.n, unit * kWidth, mine.point * out.stride[0], sum);
     }
@@ -77,13 +85,19 @@ void launch_pick(const Sampling& job, Runtime& runtime) {
 
 template <int Rank, int K>
 void launch_blend(const Sampling& job, Runtime& runtime) {
-  visit_access<kPacksPay<Rank, K>>(job.image, job.values, needs_double(job), [&](auto access) {
-    using Body = Blend<decltype(access), Rank, K>;
+  const auto run = [&](auto access, auto differentiated) {
+    using Body = Blend<decltype(access), Rank, K, decltype(differentiated)::value>;
     using Real = typename Body::Real;
     const auto threads = share_output<Real>(job.values, Body::kWidth);
     const Body body{{job, job.image.stride}, threads, job.image, job.values, Real(job.fill)};
     launch(threads.count, body, runtime);
-  });
+  };
+  if (job.rule.is_differentiated()) {
+    return needs_double(job) ? run(Untyped<double>{}, std::true_type{})
+                             : run(Untyped<float>{}, std::true_type{});
+  }
+  visit_access<kPacksPay<Rank, K>>(job.image, job.values, needs_double(job),
+                                   [&](auto access) { run(access, std::false_type{}); });
 }
 
 }  // namespace

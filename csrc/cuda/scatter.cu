@@ -127,7 +127,10 @@ void scatter_as(const Sampling& job, Runtime& runtime) {
   clear(sums, elements * sizeof(Real), runtime);
 
   const PointSource<Real> source(job, image.stride);
-  const FixedPoint fixed = runtime.deterministic()
+  // Fixed point also keeps the digits of a pixel that very many points add to.
+  constexpr int64_t kMostPointsPerPixel = 4096;
+  const int64_t points = values.batch / image.batch * values.size[0];
+  const FixedPoint fixed = runtime.deterministic() || points / image.pixels() > kMostPointsPerPixel
                                ? prepare_fixed_point(job, source.geometry, elements, runtime)
                                : FixedPoint{};
   const PointThreads<OffsetFor<Real>> threads(values.batch, values.channels, values.size[0],

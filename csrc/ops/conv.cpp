@@ -42,10 +42,10 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
     TORCH_CHECK(reach < 0x1p61, kOp, ": stride and dilation give a result too large to exist");
     shape.push_back((x[2 + a] - 1) * options.stride[a] + (w[2 + a] - 1) * options.dilation[a] + 1 -
                     options.before[a] - options.after[a]);
-    TORCH_SYM_CHECK(
-        x[2 + a].sym_gt(0).sym_and(shape.back().sym_gt(0)), kOp,
-        ": input and output must be at least 1 long, but with this padding an input of ", "shape ",
-        x, " gives a length of ", shape.back());
+    TORCH_SYM_CHECK(x[2 + a].sym_gt(0).sym_or(x[0].sym_eq(0)), kOp,
+                    ": input's spatial axes must not be empty, but got shape ", x);
+    TORCH_SYM_CHECK(shape.back().sym_ge(0), kOp, ": with this padding an input of shape ", x,
+                    " gives a length of ", shape.back());
   }
   return shape;
 }
@@ -58,8 +58,9 @@ Tensor& activate_in_place(Tensor& out, Activation activation) {
 }
 
 // cuDNN's default, TF32, keeps 11 bits of each operand. `all_bits` forbids that.
-Tensor by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
+Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias& bias,
                const ConvOptions& options, bool all_bits) {
+  const Tensor input = with_plain_strides(given_input), weight = with_plain_strides(given_weight);
   const AtenGeometry aten(options);
   const Bias& inner_bias = aten.margins.empty() ? bias : Bias();
   const at::Context& flags = at::globalContext();
@@ -190,22 +191,42 @@ ConvOptions ConvOptions::decode(c10::IntArrayRef encoded) {
 }
 
 AtenGeometry::AtenGeometry(const ConvOptions& options) {
+  bool is_exact = true;
+  ConvOptions::Pair leading{}, trailing{};
   for (int a = 0; a < 2; ++a) {
-    padding[a] = options.before[a];
-    output_padding[a] = options.before[a] - options.after[a];
-    if (output_padding[a] >= 0 && output_padding[a] < options.stride[a]) continue;
-    padding = output_padding = {};
-    margins = {-options.before[1], -options.after[1], -options.before[0], -options.after[0]};
-    return;
+    const int64_t before = options.before[a], after = options.after[a];
+    if (before >= after && before - after < options.stride[a]) {
+      padding[a] = before;
+      output_padding[a] = before - after;
+      continue;
+    }
+    is_exact = false;
+    padding[a] = std::clamp<int64_t>(after, 0, before);
+    leading[a] = padding[a] - before;
+    trailing[a] = padding[a] - after;
   }
+  if (!is_exact) margins = {leading[1], trailing[1], leading[0], trailing[0]};
 }
 
 // Grown first, since a cut may be longer than the tensor.
 Tensor add_margins(const Tensor& tensor, const std::vector<int64_t>& margins) {
-  std::vector<int64_t> added = margins, cut = margins;
-  for (size_t i = 0; i < margins.size(); ++i) (margins[i] > 0 ? cut[i] : added[i]) = 0;
+  std::vector<int64_t> added, cut;
+  for (const int64_t margin : margins) {
+    added.push_back(std::max<int64_t>(margin, 0));
+    cut.push_back(std::min<int64_t>(margin, 0));
+  }
   if (added == margins || cut == margins) return at::constant_pad_nd(tensor, margins);
   return at::constant_pad_nd(at::constant_pad_nd(tensor, added), cut);
+}
+
+Tensor with_plain_strides(const Tensor& tensor) {
+  const bool channels_last = tensor.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+  // A traced tensor gets its strides only when it is run, and copies of it are the tracer's choice.
+  if (at::isTensorSubclassLike(tensor)) return tensor.contiguous(tensor.suggest_memory_format());
+  if (has_dense_strides(tensor, channels_last)) return tensor;
+  const Tensor in_order = channels_last ? tensor.movedim(1, -1) : tensor;
+  const Tensor dense = in_order.contiguous().view(-1).view(in_order.sizes());
+  return channels_last ? dense.movedim(-1, 1) : dense;
 }
 
 Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,

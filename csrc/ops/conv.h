@@ -27,8 +27,8 @@ struct ConvOptions {
   static ConvOptions decode(c10::IntArrayRef options);
 };
 
-// The same geometry in ATen's terms. Where its symmetric padding cannot express it, ATen makes the
-// full result, and `margins` are then added to that.
+// The same geometry in ATen's terms. Where its symmetric padding cannot express it, ATen cuts only
+// what both sides share, and `margins` are then added to its result.
 struct AtenGeometry {
   explicit AtenGeometry(const ConvOptions& options);
 
@@ -38,6 +38,10 @@ struct AtenGeometry {
 
 // Pads with zeros on the left, right, top and bottom, or cuts where a margin is negative.
 at::Tensor add_margins(const at::Tensor& tensor, const std::vector<int64_t>& margins);
+
+// `tensor`, planar or channels-last, with the very strides of a new one. ATen's convolutions
+// misread some others, even on axes of length 1, where strides should not matter.
+at::Tensor with_plain_strides(const at::Tensor& tensor);
 
 at::Tensor conv_transpose(const at::Tensor& input, const at::Tensor& weight,
                           const std::optional<at::Tensor>& bias, const ConvOptions& options);

@@ -91,8 +91,11 @@ Tensor conv2d_transpose(const Tensor& input, const Tensor& weight, const Bias& b
 
 // Whole numbers from -32767 to 32767, for `values` over +-range.
 Tensor to_levels(const Tensor& values, const Tensor& range) {
-  const Tensor step = range.new_full({}, kLargestLevel) / range;
-  return (values.to(at::kFloat) * step).round_().clamp_(-kLargestLevel, kLargestLevel);
+  // 32767 / range overflows for a tiny range. A power of two lifts it without changing a digit.
+  const Tensor lift = range.new_ones({}).masked_fill(range < 0x1p-64, 0x1p64);
+  // The floor keeps a range of 0, which a layer of zeros reports, from giving NaN.
+  const Tensor step = range.new_full({}, kLargestLevel) / (range * lift).clamp_min(0x1p-100);
+  return (values.to(at::kFloat) * lift).mul_(step).round_().clamp_(-kLargestLevel, kLargestLevel);
 }
 
 Tensor range_from(const char* name, const Tensor& given, const Tensor& input) {
@@ -109,8 +112,9 @@ std::tuple<Tensor, Tensor> quantize_filter(const Tensor& weight) {
   TORCH_CHECK(weight.sym_numel() > 0, "quantize_filter: weight must not be empty, but got shape ",
               weight.sym_sizes());
   const Tensor values = weight.detach().to(at::kFloat), range = values.abs().max();
-  // A filter of zeros has NaN levels, which Paddle stores as the largest.
-  return {to_levels(values, range).nan_to_num_(kLargestLevel).to(at::kShort), range.unsqueeze(0)};
+  // Paddle stores a filter of zeros as the largest level.
+  const Tensor levels = to_levels(values, range).masked_fill_(range == 0, kLargestLevel);
+  return {levels.nan_to_num_(kLargestLevel).to(at::kShort), range.unsqueeze(0)};
 }
 
 std::tuple<Tensor, Tensor> conv2d_transpose_int16(
@@ -126,8 +130,7 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
   Tensor x = batched(input);
   options.channels_last = gives_channels_last(x, filter, false);
   if (x_max) {
-    // The floor keeps a range of 0, which a layer of zeros reports, from giving NaN.
-    const Tensor range = range_from("x_max", *x_max, input).detach().clamp_min(1e-30);
+    const Tensor range = range_from("x_max", *x_max, input).detach().clamp_min(0);
     x = to_levels(x, range).mul_(range / kLargestLevel);
   }
   const Tensor step = range_from("filter_max", filter_max, input) / kLargestLevel;

@@ -25,6 +25,7 @@ constexpr Named<Mode> kModes[] = {
     {"bicubic", {ResizeFilter::Cubic, Alignment::Centres, 0}},
     {"lanczos", {ResizeFilter::Lanczos, Alignment::Centres, 0}},
     {"area", {ResizeFilter::Area, Alignment::Centres, 0}},
+    {"inter-area", {ResizeFilter::Coverage, Alignment::Centres, 0}},
 };
 
 Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_corners) {
@@ -32,10 +33,9 @@ Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_c
   TORCH_CHECK_NOT_IMPLEMENTED(found, kOp, ": mode must be ", list_names(kModes), ", but got '",
                               name, "'");
   Mode mode = found->value;
-  const bool interpolates =
-      mode.filter != ResizeFilter::Nearest && mode.filter != ResizeFilter::Area;
-  TORCH_CHECK_VALUE(interpolates || !align_corners, kOp, ": align_corners must be None with mode '",
-                    name, "'; it applies to the linear modes and 'bicubic'");
+  TORCH_CHECK_VALUE(interpolates(mode.filter) || !align_corners, kOp,
+                    ": align_corners must be None with mode '", name,
+                    "'; it applies to the linear modes and 'bicubic'");
   TORCH_CHECK_NOT_IMPLEMENTED(rank >= 1 && rank <= 3, kOp,
                               ": input must have 3, 4 or 5 axes, but has ", rank + 2);
   TORCH_CHECK_NOT_IMPLEMENTED(mode.rank == 0 || mode.rank == rank, kOp, ": mode '", name,
@@ -70,13 +70,11 @@ Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
   for (int64_t a = 0; a < rank; ++a) {
     lengths.push_back(size ? (*size)[a] : scale_length(input.sym_size(a + 2), (*scale_factor)[a]));
   }
-  const bool copies = mode.filter == ResizeFilter::Linear || antialias ||
-                      (mode.filter == ResizeFilter::Cubic && input.scalar_type() == at::kByte);
   const ResizeOptions options{
       mode.filter,
       mode.alignment,
       antialias,
-      copies ? Unchanged::CopyEach : Unchanged::Resample,
+      rule_for_unchanged_axes(mode.filter, antialias, input.scalar_type()),
       AsStock ? stock::resizes_channels_last(input, mode.filter) : is_channels_last(input),
       parse_backend(kOp, backend, Backend::Onednn)};
   return resize(AsStock ? stock::autocast_for_resize(input, mode.filter) : input, lengths,

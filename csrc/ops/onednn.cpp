@@ -4,7 +4,9 @@
 #include "ops/outputs.h"
 
 #ifdef PHI_WITH_ONEDNN
+#include <mutex>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <set>
 #endif
 
 namespace torch_phi::onednn {
@@ -72,6 +74,25 @@ memory wrap(const at::Tensor& dense, bool channels_last, const dnnl::engine& eng
   return {layout, engine, const_cast<void*>(dense.const_data_ptr())};
 }
 
+// oneDNN keeps a thousand primitives, and its fastest planar one holds indices and weights for
+// every output pixel. So that one is used only until those have taken their share of memory.
+bool may_keep_pixel_tables(const Resize& job) {
+  constexpr int64_t kMostBytes = 256 << 20, kBytesPerPixel = 64;
+  if (job.channels_last && job.input.channels > 1) return true;
+  static std::mutex mutex;
+  static std::set<std::array<int64_t, 9>> kept;
+  static int64_t bytes = 0;
+  const View &in = job.input, &out = job.output;
+  const std::array<int64_t, 9> shape{in.batch,   in.channels, int(in.dtype), in.size[0], in.size[1],
+                                     in.size[2], out.size[0], out.size[1],   out.size[2]};
+  const std::lock_guard lock(mutex);
+  if (kept.count(shape)) return true;
+  if (bytes + out.pixels() * kBytesPerPixel > kMostBytes) return false;
+  bytes += out.pixels() * kBytesPerPixel;
+  kept.insert(shape);
+  return true;
+}
+
 }  // namespace
 
 std::string status() {
@@ -88,20 +109,15 @@ void resize(const Resize& job, const at::Tensor& input, const at::Tensor& out) {
   const at::Tensor dense =
       is_dense ? input : allocate_like(input, input.sym_sizes(), job.channels_last).copy_(input);
 
-  // A planar primitive holds indices and weights for every output pixel, so few are kept.
-  constexpr int kKeptPrimitives = 8;
-  constexpr int64_t kMostKeptPixels = 1 << 20;
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  const bool too_large_to_keep = !job.channels_last && job.output.pixels() > kMostKeptPixels;
-  dnnl::set_primitive_cache_capacity(too_large_to_keep ? 0 : kKeptPrimitives);
-
   const memory source = wrap(dense, job.channels_last, engine);
   const memory target = wrap(out, job.channels_last, engine);
-  const dnnl::resampling_forward::primitive_desc plan(
+  dnnl::resampling_forward::primitive_desc plan(
       engine, dnnl::prop_kind::forward_inference,
       linear ? dnnl::algorithm::resampling_linear : dnnl::algorithm::resampling_nearest,
       source.get_desc(), target.get_desc(), {}, /*allow_empty=*/true);
   require(static_cast<bool>(plan), "it has no kernel for ", input.scalar_type(), " on this CPU");
+  if (linear && !may_keep_pixel_tables(job)) plan.next_impl();
   dnnl::stream stream(engine);
   dnnl::resampling_forward(plan).execute(stream, {{DNNL_ARG_SRC, source}, {DNNL_ARG_DST, target}});
   stream.wait();

@@ -73,6 +73,10 @@ bool is_channels_last(const at::Tensor& tensor) {
   return TORCH_GUARD_OR_FALSE(strides[1].sym_lt(strides[dim >= 2 ? dim : tensor.dim() - 1]));
 }
 
+bool has_dense_strides(const at::Tensor& tensor, bool channels_last) {
+  return tensor.strides().equals(dense_strides(tensor.sizes(), channels_last));
+}
+
 at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
                     bool channels_last) {
   check_can_exist(shape);

@@ -17,6 +17,9 @@ inline Shape shape_of(const c10::SymInt& batch, const c10::SymInt& channels,
 // Whether the channels of [batch, channels, *spatial] are its innermost axis in memory.
 bool is_channels_last(const at::Tensor& tensor);
 
+// Whether a tensor of known sizes has the strides that `allocate` gives, on every axis.
+bool has_dense_strides(const at::Tensor& tensor, bool channels_last);
+
 // A dense, uninitialised tensor.
 at::Tensor allocate(const at::TensorOptions& options, c10::SymIntArrayRef shape,
                     bool channels_last);

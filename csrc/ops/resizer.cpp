@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "kernels/resize_order.h"
 #include "ops/devices.h"
 #include "ops/onednn.h"
 #include "ops/outputs.h"
@@ -26,9 +27,11 @@ ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
     axis.ratio = out > 1 ? static_cast<double>(in - 1) / (out - 1) : 0;
   } else if (scale && options.filter != ResizeFilter::Area &&
              options.alignment != Alignment::ExactCentres) {
-    TORCH_CHECK(*scale > 0 && std::abs(in * *scale - out) <= 1 + out * 1e-6, kOp, ": a scale of ",
-                *scale, " does not turn a length of ", in, " into ", out);
+    TORCH_CHECK(scale_gives(in, *scale, out), kOp, ": a scale of ", *scale,
+                " does not turn a length of ", in, " into ", out);
     axis.ratio = 1 / *scale;
+  } else if (options.filter == ResizeFilter::Coverage) {
+    axis.ratio = 1 / (static_cast<double>(out) / in);  // rounded as OpenCV rounds it
   }
   const bool same_pixels = in == out && (axis.ratio == 1 || in == 1);
   if (same_pixels) axis = {in, out, 1, ResizeFilter::Nearest, Alignment::ExactCentres, false};
@@ -50,27 +53,39 @@ Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double
     job.axis[a] =
         describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
   }
+  bool grows = false;
+  for (int dim = 0; dim < rank; ++dim)
+    grows |= scales.empty() ? to[dim] > from[dim] : scales[dim] > 1;
+  for (ResizeAxis& axis : job.axis) {
+    if (grows && axis.filter == ResizeFilter::Coverage) axis.filter = ResizeFilter::TwoTapCoverage;
+  }
   return job;
 }
 
-// Where pixels lie apart the pass along W comes first, which would take far too much memory if some
-// axes grow while others shrink.
+// Along an expanded axis every output is the one pixel that there is.
+void collapse_expanded_axes(Resize& job, Tensor& input) {
+  for (int a = 0, dim = input.dim() - 1; dim >= 2; ++a, --dim) {
+    if (input.stride(dim) != 0 || input.size(dim) == 1) continue;
+    input = input.narrow(dim, 0, 1);
+    const int64_t out = job.axis[a].out;
+    job.axis[a] = {1, out, 1.0 / out, ResizeFilter::Nearest, Alignment::ExactCentres, false};
+  }
+}
+
+// Where pixels lie apart the pass along W comes first, which may take more memory than a copy.
 bool can_read_in_place(const Resize& job, const Tensor& input) {
   const int64_t pixel = job.channels_last ? input.size(1) : 1;
   if (pixel > 1 && input.stride(1) != 1) return false;
-  bool grows = false, shrinks = false, is_dense = true;
-  for (int a = input.dim() - 3; a >= 0; --a) {
-    const ResizeAxis& axis = job.axis[a];
-    grows |= axis.out > axis.in;
-    shrinks |= axis.out < axis.in;
-    if (axis.in == 1 && axis.out == 1) continue;  // kernels take the next axis for W
-    is_dense = input.size(-1 - a) == 1 || input.stride(-1 - a) == pixel;
-  }
-  return is_dense || !(grows && shrinks);
+  // Kernels take the innermost axis that is longer than 1 for W.
+  int a = 0;
+  while (a + 3 < input.dim() && job.axis[a].in == 1 && job.axis[a].out == 1) ++a;
+  const bool is_dense = input.size(-1 - a) == 1 || input.stride(-1 - a) == pixel;
+  return is_dense || PHI_TARGET::first_pass_swelling(job) <= 1;
 }
 
 // Kernels keep the layout, so a change of layout is made on the smaller side.
 void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& options) {
+  if (!options.transposed && options.backend != Backend::Onednn) collapse_expanded_axes(job, input);
   const bool shrinks = input.numel() > out.numel();
   job.channels_last =
       shrinks && input.size(1) > 1 ? is_channels_last(input) : options.channels_last;
@@ -124,7 +139,7 @@ Tensor resize_kernel(const Tensor& input, SymIntArrayRef size,
 }  // namespace
 
 ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
-  const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Lanczos),
+  const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Coverage),
                               decode_option(encoded, 1, Alignment::ExactCentres),
                               decode_option(encoded, 2, true),
                               decode_option(encoded, 3, Unchanged::CopyIfAll),
@@ -135,9 +150,13 @@ ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
   TORCH_CHECK_VALUE(options.antialias || filter != ResizeFilter::Lanczos, kOp,
                     ": mode 'lanczos' needs antialias=True");
   TORCH_CHECK_VALUE(
-      !options.antialias || (filter != ResizeFilter::Nearest && filter != ResizeFilter::Area), kOp,
+      !options.antialias || interpolates(filter), kOp,
       ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area "
       "mode");
+  TORCH_CHECK_VALUE(interpolates(filter) || filter == ResizeFilter::Nearest ||
+                        options.alignment == Alignment::Centres,
+                    kOp, ": the area modes have only half-pixel centres, but got options ",
+                    encoded);
   return options;
 }
 

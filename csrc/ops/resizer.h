@@ -12,6 +12,13 @@ namespace torch_phi {
 // are stored in exported programs: only ever append.
 enum class Unchanged { Resample, CopyEach, CopyIfAll };
 
+// interpolate's rule, which is torch's on the CPU.
+inline Unchanged rule_for_unchanged_axes(ResizeFilter filter, bool antialias, at::ScalarType type) {
+  if (filter == ResizeFilter::Coverage) return Unchanged::CopyIfAll;
+  const bool resamples = filter == ResizeFilter::Cubic && !antialias && type != at::kByte;
+  return resamples ? Unchanged::Resample : Unchanged::CopyEach;
+}
+
 struct ResizeOptions {
   ResizeFilter filter;
   Alignment alignment;
@@ -28,6 +35,17 @@ struct ResizeOptions {
   }
   static ResizeOptions decode(c10::IntArrayRef options);
 };
+
+// Whether the filter has a form for aligned corners, and one for antialiasing.
+inline bool interpolates(ResizeFilter filter) {
+  return filter == ResizeFilter::Linear || filter == ResizeFilter::Cubic ||
+         filter == ResizeFilter::Lanczos;
+}
+
+// Whether `out` is floor(in * scale), give or take the rounding of a float32 product.
+inline bool scale_gives(int64_t in, double scale, int64_t out) {
+  return in * scale >= out * (1 - 1e-6) && in * scale <= (out + 1) * (1 + 1e-6);
+}
 
 // floor(length * scale), which stays symbolic if the length is.
 c10::SymInt scale_length(const c10::SymInt& length, double scale);

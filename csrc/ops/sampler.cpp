@@ -78,17 +78,25 @@ void check_gradient(const SamplerOptions& options, const Tensor& grad, SymIntArr
               SymIntArrayRef(expected), ", but got ", grad.sym_sizes());
 }
 
-// The fill value as the image's type would store it. Integers are rounded and saturate.
+// A rounded or saturated fill would pass for a real pixel, such as class 0 of a label map.
+void check_fill(const char* op, double fill, at::ScalarType type) {
+  if (fill == 0 || !at::isIntegralType(type, /*includeBool=*/true)) return;
+  const bool is_signed = at::isSignedType(type);
+  const int bits = type == at::kBool ? 1 : 8 * at::elementSize(type) - is_signed;
+  const uint64_t highest = UINT64_MAX >> (64 - bits);
+  const double limit = std::ldexp(1, bits), lowest = is_signed ? -limit : 0;
+  TORCH_CHECK_VALUE(fill == std::floor(fill) && fill >= lowest && fill < limit, op,
+                    ": fill must be a whole number from ", static_cast<int64_t>(lowest), " to ",
+                    highest, " for an input of type ", type, ", but got ", fill);
+}
+
+// The fill value as the image's type stores it.
 uint64_t fill_bits(double fill, const Tensor& image) {
   uint64_t bits = 0;
   if (fill == 0) return bits;
   const at::ScalarType type = image.scalar_type();
   if (at::isIntegralType(type, false)) {
-    const bool is_signed = at::isSignedType(type);
-    const double limit = std::ldexp(1, 8 * image.element_size() - is_signed);
-    const double whole =
-        std::clamp(std::rint(fill), is_signed ? -limit : 0, std::nextafter(limit, 0));
-    return is_signed ? static_cast<int64_t>(whole) : static_cast<uint64_t>(whole);
+    return fill < 0 ? static_cast<int64_t>(fill) : static_cast<uint64_t>(fill);
   }
   const Tensor value = at::scalar_tensor(fill, at::kDouble).to(type);
   std::memcpy(&bits, value.const_data_ptr(), image.element_size());
@@ -126,7 +134,7 @@ struct SamplingJob {
 
 // cuDNN has no higher derivatives, so those are always native.
 bool uses_cudnn(const SamplerOptions& options) {
-  return options.backend == Backend::Cudnn && !options.is_differentiated();
+  return options.backend == Backend::Cudnn && !options.rule.is_differentiated();
 }
 
 Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymIntArrayRef size,
@@ -135,15 +143,13 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymI
   const char* op = options.op_name();
   const bool nearest = options.rule.taps == 1;
   if (!nearest || input.is_complex()) check_blendable(op, input);
-  TORCH_CHECK_VALUE(!std::isnan(fill) || input.is_floating_point(), op,
-                    ": fill must be a number for an input of type ", input.scalar_type(),
-                    ", but got nan");
+  check_fill(op, fill, input.scalar_type());
   const Shape shape =
       samples_shape(options, input.sym_sizes(), coords, size.value_or(SymIntArrayRef()));
   check_same_device(op, coords_name(options.rule.source), coords, input);
   Tensor out = allocate_like(input, shape, options.channels_last);
   if (!has_data(out)) return out;
-  if (nearest && options.is_differentiated()) return out.zero_();
+  if (nearest && options.rule.is_differentiated()) return out.zero_();
   if (uses_cudnn(options)) {
     cudnn::sample(input, coords, options.rule, fill, out);
     return out;
@@ -163,7 +169,7 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   check_gradient(options, grad, input_shape, coords);
   Tensor out = allocate_like(grad, input_shape, options.channels_last);
   if (!has_data(out)) return out;
-  const bool is_flat = options.rule.taps == 1 && options.is_differentiated();
+  const bool is_flat = options.rule.taps == 1 && options.rule.is_differentiated();
   if (!has_data(grad) || is_flat) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);

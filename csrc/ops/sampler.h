@@ -21,8 +21,6 @@ struct SamplerOptions {
   }
   static SamplerOptions decode(c10::IntArrayRef options);
 
-  bool is_differentiated() const { return rule.order[0] || rule.order[1] || rule.order[2]; }
-
   const char* op_name() const {
     return rule.source == Source::Affine ? "affine_warp"
            : rule.source == Source::Flow ? "flow_warp"

@@ -10,6 +10,7 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/Size.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/utils/pybind.h>
 #include <torch/csrc/utils/pycfunction_helpers.h>
 
 namespace torch_phi {
@@ -162,10 +163,27 @@ py::object make_shortcut(const std::string& name, py::object general) {
   return py::reinterpret_steal<py::object>(PyCFunction_New(&method, shortcut.ptr()));
 }
 
+std::vector<std::string> operators_that_return_tensors() {
+  std::vector<std::string> names;
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+    if (name.getNamespace() != "phi") continue;
+    const auto& results = dispatcher.findSchemaOrThrow(name.name.c_str(), "").schema().returns();
+    const auto is_tensor = [](const c10::Argument& result) {
+      return result.type()->kind() == TypeKind::TensorType;
+    };
+    if (!results.empty() && std::all_of(results.begin(), results.end(), is_tensor)) {
+      names.push_back(name.name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 }  // namespace torch_phi
 
 PYBIND11_MODULE(_calls, module) {
+  module.def("operators_that_return_tensors", torch_phi::operators_that_return_tensors);
   module.def("shortcut", torch_phi::make_shortcut,
              "A function that calls the operator `name`, which returns tensors, and leaves to "
              "`general` the calls that it does not know.");

@@ -8,6 +8,7 @@ from torch_phi._options import Alignment, Filter, ResizeOptions, Unchanged
 from torch_phi.paddle._arguments import check_choice, is_channels_last, lengths, numbers
 
 OP = "interpolate"
+ROUNDING_ERROR = 2**-13  # of a float32 blend of levels, which must not cost a whole one
 MODES = {  # the filter, and the numbers of axes that it takes
     "nearest": (Filter.NEAREST, (4, 5)),
     "linear": (Filter.LINEAR, (3,)),
@@ -91,7 +92,9 @@ def interpolate(
         Unchanged.COPY_EACH if antialias else Unchanged.COPY_IF_ALL,
         channels_at_end or image.stride(1) < image.stride(-1),
     )
-    if x.dtype == torch.uint8 and mode == "bilinear" and not antialias:
-        image = image.float()  # Paddle truncates, where the uint8 kernel rounds
-    out = torch.ops.phi._resize(image, size, scales or None, list(map(int, options))).to(x.dtype)
+    truncates = x.dtype == torch.uint8 and mode == "bilinear" and not antialias
+    image = image.float() if truncates else image
+    out = torch.ops.phi._resize(image, size, scales or None, list(map(int, options)))
+    if truncates:  # as Paddle does, where the uint8 kernel rounds
+        out = out.add_(ROUNDING_ERROR).to(torch.uint8)
     return out.movedim(1, -1) if channels_at_end else out

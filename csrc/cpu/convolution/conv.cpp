@@ -1,6 +1,9 @@
 // Chooses among the methods of transposed convolution.
 #include "cpu/convolution/conv.h"
 
+#include <algorithm>
+#include <array>
+
 #include "cpu/parallel.h"
 #include "kernels/conv_gather.h"
 #include "kernels/entry_points.h"
@@ -38,15 +41,19 @@ struct Method {
   int32_t (*run)(const ConvTranspose&);
 };
 
-Method fastest_method(const ConvTranspose& job, bool with_winograd) {
-  Method best{INFINITY, conv_by_definition};
-  for (const Method method :
-       {Method{direct_cycles(job), conv_direct}, Method{depthwise_cycles(job), conv_depthwise},
-        Method{panels_cycles(job), conv_panels}, Method{columns_cycles(job), conv_columns},
-        Method{with_winograd ? winograd_cycles(job) : INFINITY, conv_winograd}}) {
-    if (method.cycles < best.cycles) best = method;
-  }
-  return best;
+// The definition can do any job, and is taken only if nothing else can.
+std::array<Method, 6> methods_for(const ConvTranspose& job) {
+  return {{{direct_cycles(job), conv_direct},
+           {depthwise_cycles(job), conv_depthwise},
+           {panels_cycles(job), conv_panels},
+           {columns_cycles(job), conv_columns},
+           {winograd_cycles(job), conv_winograd},
+           {std::numeric_limits<double>::max(), conv_by_definition}}};
+}
+
+Method& fastest(std::array<Method, 6>& methods) {
+  return *std::min_element(methods.begin(), methods.end(),
+                           [](const Method& a, const Method& b) { return a.cycles < b.cycles; });
 }
 
 // How much faster than with AVX2 in float32 torch's library multiplies on this CPU.
@@ -93,13 +100,19 @@ double library_cycles(const ConvTranspose& job) {
 }  // namespace
 
 void conv_transpose(const ConvTranspose& job, Runtime&) {
-  int32_t bits = fastest_method(job, true).run(job);
-  if (bits < 0) bits = fastest_method(job, false).run(job);
+  auto methods = methods_for(job);
+  int32_t bits = kUnsuitable;
+  while (bits == kUnsuitable) {
+    Method& method = fastest(methods);
+    bits = method.run(job);
+    method.cycles = INFINITY;
+  }
   if (job.largest_bits) *job.largest_bits = bits;
 }
 
 bool conv_beats_library(const ConvTranspose& job) {
-  return fastest_method(job, true).cycles < library_cycles(job);
+  auto methods = methods_for(job);
+  return fastest(methods).cycles < library_cycles(job);
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -37,9 +37,13 @@ inline double elements_of(const View& view) {
 
 // Each method estimates its cycles on one core, or gives infinity for a job that it cannot do. The
 // constants are fitted to the times of random layers on Zen 3, to about 15%, except that those of
-// columns are estimates. Running a method returns the Epilogue's largest_bits.
+// columns are estimates. Running a method returns the Epilogue's largest_bits, or kUnsuitable
+// if the values turn out to need another method.
+
+constexpr int32_t kUnsuitable = -1;
 
 double direct_cycles(const ConvTranspose& job);
+// Unsuitable for a weight that is not finite, which would turn the zeros around the image into NaN.
 int32_t conv_direct(const ConvTranspose& job);
 
 double depthwise_cycles(const ConvTranspose& job);
@@ -52,7 +56,7 @@ double columns_cycles(const ConvTranspose& job);
 int32_t conv_columns(const ConvTranspose& job);
 
 double winograd_cycles(const ConvTranspose& job);
-// Returns -1 if it met NaN or infinity, which its transforms would spread to whole tiles.
+// Unsuitable if its rounding errors could be large beside the outputs.
 int32_t conv_winograd(const ConvTranspose& job);
 
 }  // namespace torch_phi::PHI_TARGET

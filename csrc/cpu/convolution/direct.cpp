@@ -226,6 +226,9 @@ template <class Real>
 int32_t convolve(const ConvTranspose& job) {
   const DirectTiling tiling(job);
   const std::vector<PhaseClass<Real>> classes = phase_classes<Real>(job, tiling);
+  for (const PhaseClass<Real>& phases : classes) {
+    if (!all_finite(phases.weights.data(), phases.weights.size())) return kUnsuitable;
+  }
   const int64_t outputs = job.weight.channels;
   const int64_t parts = ceil_div(outputs, tiling.task_channels);
   const int64_t group_blocks = ceil_div(job.groups, tiling.task_groups);

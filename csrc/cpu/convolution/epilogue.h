@@ -47,8 +47,8 @@ PHI_INLINE V exp_minus_one(V x) {
 template <class Real>
 class Epilogue {
  public:
-  explicit Epilogue(const ConvTranspose& job)
-      : activation_(job.activation), measures_(job.largest_bits != nullptr) {}
+  explicit Epilogue(const ConvTranspose& job, bool always_measures = false)
+      : activation_(job.activation), measures_(always_measures || job.largest_bits != nullptr) {}
 
   void apply(Real* data, int64_t count) {
     if (activation_ == Activation::Relu && !measures_) {
@@ -62,11 +62,7 @@ class Epilogue {
   }
 
   // As the bits of a float, which order like the numbers, with NaN on top.
-  int32_t largest_bits() const {
-    int32_t bits = 0;
-    for (int i = 0; i < kLanes<float>; ++i) bits = larger<int32_t>(bits, largest_[i]);
-    return bits;
-  }
+  int32_t largest_bits() const { return largest_lane(largest_); }
 
  private:
   using V = Vec<Real>;

@@ -1,6 +1,9 @@
 // Winograd's method, for filters of up to twice the stride, whose phases have one or two taps on an
 // axis. Vectors run along the channels.
-#include "cpu/convolution/winograd_plan.h"
+//
+// The transforms spread each pixel's rounding error over its whole tile. So a tile that holds an
+// outlier is summed by the definition instead.
+#include "cpu/convolution/winograd_outliers.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/shuffles.h"
 
@@ -14,7 +17,7 @@ constexpr int kDepthStep = 128;
 class WinogradWorker {
  public:
   WinogradWorker(const ConvTranspose& job, const Tiling& tiling)
-      : epilogue(job),
+      : epilogue(job, /*always_measures=*/true),
         job_(job),
         tiling_(tiling),
         depth_(tiling.depth),
@@ -24,7 +27,8 @@ class WinogradWorker {
         inputs_(kIn * kIn * input_pitch()),
         weights_(7 * panel_),
         products_(kIn * kIn * product_pitch()),
-        rows_(kOut * run_width_ * kPanel) {
+        rows_(kOut * run_width_ * kPanel),
+        magnitudes_(kIn * run_width_) {
     std::memset(patch_.get(), 0, kIn * run_width_ * depth_ * sizeof(float));
     std::memset(weights_.get(), 0, 4 * panel_ * sizeof(float));
   }
@@ -44,7 +48,8 @@ class WinogradWorker {
     }
   }
 
-  bool all_finite() const { return !any(!is_finite(probe_)); }
+  // The largest magnitude that came out of a transform, as the bits of a float.
+  int32_t largest_sum_bits() const { return largest_lane(largest_sums_); }
 
   Epilogue<float> epilogue;
 
@@ -96,8 +101,16 @@ class WinogradWorker {
     };
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
       read_patch(n, task.group, task.y.origin + y, task.x.origin + x, count * kOut + 1);
-      for (int64_t t = 0; t < count; ++t)
-        transform(patch_.get() + t * kOut * depth, slot(first + t), ~Ints{});
+      for (int r = 0; r < kIn; ++r) {
+        measure_pixels(patch_.get() + r * row_pitch, count * kOut + 1, depth,
+                       magnitudes_.get() + r * run_width_);
+      }
+      for (int64_t t = 0; t < count; ++t) {
+        const bool uneven =
+            has_outlier(magnitudes_.get() + t * kOut, run_width_, task.x, task.y, x + t * kOut, y);
+        has_outlier_[first + t] = uneven;
+        transform(patch_.get() + t * kOut * depth, slot(first + t), uneven ? Ints{} : ~Ints{});
+      }
     });
     for (int64_t t = task.tiles; t % kBlock != 0; ++t) transform(patch_.get(), slot(t), Ints{});
   }
@@ -165,6 +178,30 @@ class WinogradWorker {
     }
   }
 
+  // Adds the tile whose first output is (x, y) to the rows at `target`, tap by tap.
+  void add_by_definition(const Task& task, int64_t n, int64_t y, int64_t x, float* target) {
+    read_patch(n, task.group, task.y.origin + y, task.x.origin + x, kIn);
+    const int64_t depth = depth_;
+    for (int oy = 0; oy < kOut; ++oy, target += run_width_ * kPanel) {
+      Floats sums[kOut][2] = {};
+      for (int ty = 0; ty < task.y.taps; ++ty) {
+        for (int tx = 0; tx < task.x.taps; ++tx) {
+          const float* pixels = patch_.get() + ((oy + ty) * run_width_ + tx) * depth;
+          const float* weights = panel(2 * ty + tx);
+          for (int64_t c = 0; c < depth; ++c, weights += kPanel) {
+            PHI_UNROLL
+            for (int i = 0; i < 2 * kOut; ++i) {
+              sums[i / 2][i % 2] += pixels[i / 2 * depth + c] * load(weights + i % 2 * 8);
+            }
+          }
+        }
+      }
+      PHI_UNROLL
+      for (int i = 0; i < 2 * kOut; ++i)
+        store(target + i * 8, load(target + i * 8) + sums[i / 2][i % 2]);
+    }
+  }
+
   // Planar pixels of a phase lie apart, so they are stored one by one, a channel's together.
   void write_row(const float* row, const Matrix& target, int channels, int64_t width) const {
     if (target.dtype != Dtype::Float || target.row_stride == 1) {
@@ -188,7 +225,7 @@ class WinogradWorker {
       std::memcpy(bias, static_cast<const float*>(job_.bias) + first_channel,
                   channels * sizeof(float));
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
-      Floats probe{};
+      Ints largest = largest_sums_;
       for (int64_t i = 0; i < count * kPanel; i += 8) {
         const float* products = products_.get() + first * kPanel + i;
         float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
@@ -197,11 +234,15 @@ class WinogradWorker {
                              [&](int py, int px)
                                  PHI_LAMBDA { return load(products + (py * kIn + px) * pitch); },
                              [&](int oy, int ox, Floats v) PHI_LAMBDA {
-                               probe += v;
+                               largest = larger(largest, Ints(v) & INT32_MAX);
                                store(target + oy * row_pitch + ox * kPanel, v + offset);
                              });
       }
-      probe_ += probe * Floats{};
+      largest_sums_ = largest;
+      for (int64_t t = 0; t < count; ++t) {
+        if (!has_outlier_[first + t]) continue;
+        add_by_definition(task, n, y, x + t * kOut, rows_.get() + t * kOut * kPanel);
+      }
       const int64_t width = smaller(count * kOut, task.x.count - x);
       for (int r = 0; width > 0 && r < kOut && y + r < task.y.count; ++r) {
         float* row = rows_.get() + r * row_pitch;
@@ -222,18 +263,23 @@ class WinogradWorker {
   const ConvTranspose& job_;
   const Tiling& tiling_;
   const int64_t depth_, panel_, run_width_;
-  const Scratch<float> patch_;     // [row, pixel, channel]
-  const Scratch<float> inputs_;    // [point, block of tiles, ...]
-  const Scratch<float> weights_;   // panels: four taps, two half-evaluated, one evaluated
-  const Scratch<float> products_;  // [point, tile, channel]
-  const Scratch<float> rows_;      // [row, pixel, channel]
-  Floats probe_{};
+  const Scratch<float> patch_;         // [row, pixel, channel]
+  const Scratch<float> inputs_;        // [point, block of tiles, ...]
+  const Scratch<float> weights_;       // panels: four taps, two half-evaluated, one evaluated
+  const Scratch<float> products_;      // [point, tile, channel]
+  const Scratch<float> rows_;          // [row, pixel, channel]
+  const Scratch<int32_t> magnitudes_;  // of the patch's pixels
+  bool has_outlier_[kMostTiles];
+  Ints largest_sums_{};
 };
 
 }  // namespace
 
 double winograd_cycles(const ConvTranspose& job) {
-  if (sums_doubles(job)) return INFINITY;
+  // Errors grow with the sums, and a bounded activation does not.
+  const bool is_bounded =
+      job.activation == Activation::Tanh || job.activation == Activation::Sigmoid;
+  if (sums_doubles(job) || is_bounded) return INFINITY;
   double points = 1;  // of a tile, over all phases
   for (const ConvAxis& axis : job.axis) {
     if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride)
@@ -251,7 +297,7 @@ double winograd_cycles(const ConvTranspose& job) {
 int32_t conv_winograd(const ConvTranspose& job) {
   const Tiling tiling(job);
   const int64_t tasks = job.groups * tiling.blocks * tiling.parts * tiling.phases;
-  SharedMax largest, not_finite;
+  SharedMax largest, largest_sum;
   parallel_for(tasks, winograd_cycles(job) / tasks, [&](int64_t first, int64_t last) {
     WinogradWorker worker(job, tiling);
     for (int64_t number = first; number < last; ++number) {
@@ -264,9 +310,13 @@ int32_t conv_winograd(const ConvTranspose& job) {
                   smaller(channel + tiling.task_channels, job.weight.channels), x, y});
     }
     largest.report(worker.epilogue.largest_bits());
-    not_finite.report(!worker.all_finite());
+    largest_sum.report(worker.largest_sum_bits());
   });
-  return not_finite.get() ? -1 : largest.get();
+  // The bias, a ReLU or the cropping may have taken the large sums away, but not their errors.
+  constexpr float kMostLoss = 4;
+  const int32_t sum_bits = largest_sum.get(), output_bits = largest.get();
+  const auto sum = load_bits<float>(&sum_bits), output = load_bits<float>(&output_bits);
+  return !is_finite(sum) || sum > kMostLoss * output ? kUnsuitable : output_bits;
 }
 
 }  // namespace torch_phi::PHI_TARGET

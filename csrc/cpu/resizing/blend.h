@@ -1,6 +1,7 @@
 // The resizer's one piece of arithmetic: a weighted sum of runs of elements.
 #pragma once
 
+#include "core/resize_table.h"
 #include "cpu/simd.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -60,17 +61,51 @@ PHI_INLINE void blend_many(Run run, const Weight* weights, int64_t count, int64_
   });
 }
 
+template <class To, class Weight, class Run>
+PHI_INLINE void blend_scalars(Run run, const Weight* weights, int64_t count, int64_t length,
+                              To* target) {
+  for (int64_t i = 0; i < length; ++i) {
+    Weight sum = 0;
+    for (int64_t k = 0; k < count; ++k) sum += weights[k] * widen<Weight>(run(k)[i]);
+    target[i] = narrow<To>(sum);
+  }
+}
+
+// Short sums of a few taps each, added up in float64.
+template <class To, class Weight, class Run>
+__attribute__((noinline)) void blend_long(Run run, const Weight* weights, int64_t count,
+                                          int64_t length, To* target) {
+  constexpr int64_t kTaps = 32, kElements = 256, kCount = kLanes<Weight>;
+  for (int64_t first = 0; first < length; first += kElements) {
+    const int64_t size = smaller(kElements, length - first);
+    double totals[kElements];
+    for (int64_t i = 0; i < size; ++i) totals[i] = 0;
+    for (int64_t k = 0; k < count; k += kTaps) {
+      const auto part = [&](int64_t tap) PHI_LAMBDA { return run(k + tap) + first; };
+      const int64_t taps = smaller(kTaps, count - k);
+      Weight sums[kElements];
+      if (size >= kCount) {
+        for_each_vector<kCount>(
+            size, [&](int64_t i) PHI_LAMBDA { blend_vector(part, weights + k, taps, i, sums); });
+      } else {
+        blend_scalars(part, weights + k, taps, size, sums);
+      }
+      for (int64_t i = 0; i < size; ++i) totals[i] += sums[i];
+    }
+    for (int64_t i = 0; i < size; ++i)
+      target[first + i] = narrow<To>(static_cast<Weight>(totals[i]));
+  }
+}
+
 // target[i] = sum over k < count of weights[k] * run(k)[i], for i < length.
 template <class From, class To, class Weight, class Run>
 PHI_INLINE void blend(Run run, const Weight* weights, int /*fraction_bits*/, int64_t count,
                       int64_t length, To* target) {
   constexpr int kCount = kLanes<Weight>;
-  if (length < kCount) {
-    for (int64_t i = 0; i < length; ++i) {
-      Weight sum = 0;
-      for (int64_t k = 0; k < count; ++k) sum += weights[k] * widen<Weight>(run(k)[i]);
-      target[i] = narrow<To>(sum);
-    }
+  if (count > kLongestPlainSum) {
+    blend_long(run, weights, count, length, target);
+  } else if (length < kCount) {
+    blend_scalars(run, weights, count, length, target);
   } else if (count == 2) {
     blend_few<2, From>(run, weights, length, target);
   } else if (count == 4) {

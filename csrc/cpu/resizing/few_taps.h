@@ -15,7 +15,8 @@ bool has_few_taps(const ResizePlan<Work>& plan) {
   const double rows =
       static_cast<double>(plan.y->used.size() + plan.y->rows()) * plan.z->used.size();
   const double listing = 6 * taps / plan.volumes.count;
-  return taps + outputs <= kMostTaps &&
+  const double longest = static_cast<double>(plan.x->longest) * plan.y->longest * plan.z->longest;
+  return taps + outputs <= kMostTaps && longest <= kLongestPlainSum &&
          kCyclesPerTap * taps * plan.volumes.pixel + 3 * outputs + listing < kCyclesPerRow * rows;
 }
 

@@ -4,6 +4,7 @@
 #include "cpu/resizing/plane_resizer.h"
 #include "cpu/resizing/signal.h"
 #include "kernels/entry_points.h"
+#include "kernels/resize_order.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -81,11 +82,16 @@ void resize_as(const Resize& job) {
   });
 }
 
-// With more taps than this, 16-bit weights are too coarse.
+// Fixed point takes the pass along W first, whatever that costs. And with very many taps, 16-bit
+// weights are too coarse.
 bool suits_fixed_point(const Resize& job) {
   constexpr int64_t kMostTaps = 4096;
-  return table_width(job.axis[0]) <= kMostTaps && table_width(job.axis[1]) <= kMostTaps &&
-         table_width(job.axis[2]) <= kMostTaps;
+  constexpr double kMostSwelling = 8, kFewPixels = 1 << 24;
+  for (const ResizeAxis& axis : job.axis) {
+    if (table_width(axis) > kMostTaps) return false;
+  }
+  return pixels_after_first_pass(job) * Volumes(job).pixel <= kFewPixels ||
+         first_pass_swelling(job) <= kMostSwelling;
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ void add_by_table(const HostTable<Work>& table, const T* given, int64_t step, Pi
 template <class Work, class T>
 void add_nearest(const ResizeAxis axis, Span readers, const T* given, int64_t step, int64_t first,
                  Work* sums) {
-  Work sum = 0;
+  double sum = 0;
   for (int64_t j = readers.first, i = first; j < readers.end(); ++j, given += step) {
     const int64_t before = std::exchange(i, nearest_pixel(axis, j));
     sums[i - first] = sum = (i == before ? sum : 0) + widen<Work>(*given);
@@ -89,6 +89,8 @@ inline bool scatters(const Resize& job) {
   if (!job.transposed || !is_signal(job)) return false;
   const ResizeAxis& axis = job.axis[0];
   const Volumes volumes(job);
+  const bool is_running_sum = axis.filter == ResizeFilter::Nearest && volumes.pixel == 1;
+  if (!is_running_sum && transposed_table_width(axis) > kLongestPlainSum) return false;
   const double taps = static_cast<double>(axis.out) * table_width(axis), rows = volumes.rows();
   const double scatter = rows * (2.0 * axis.out + taps * volumes.pixel + 100);
   const double table = gathers_in_segments(job) ? 6.0 * axis.in + 2.0 * axis.out + 3 * taps : 0;

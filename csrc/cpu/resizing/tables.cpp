@@ -1,7 +1,7 @@
 #include "cpu/resizing/tables.h"
 
 #include <algorithm>
-#include <array>
+#include <mutex>
 #include <tuple>
 
 #include "cpu/parallel.h"
@@ -120,6 +120,53 @@ HostTable<Weight> whole_table(const ResizeAxis& axis, bool transposed) {
   return table;
 }
 
+// The last few tables of all threads. A thread that finds it busy goes without, so nobody waits,
+// not even in a process that was forked while another thread held it.
+class RecentTables {
+ public:
+  using Key = std::tuple<int64_t, int64_t, double, ResizeFilter, Alignment, bool, bool, size_t>;
+
+  std::shared_ptr<const void> find(const Key& key) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return nullptr;
+    for (const Entry& entry : entries_) {
+      if (entry.key == key) return entry.table;
+    }
+    return nullptr;
+  }
+
+  void keep(const Key& key, std::shared_ptr<const void> table, int64_t bytes) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || bytes > kMostBytes) return;
+    while (entries_.size() == kMostTables || bytes_ + bytes > kMostBytes) {
+      bytes_ -= entries_.front().bytes;
+      entries_.erase(entries_.begin());
+    }
+    entries_.push_back({key, std::move(table), bytes});
+    bytes_ += bytes;
+  }
+
+ private:
+  static constexpr int64_t kMostBytes = 48 << 20;
+  static constexpr size_t kMostTables = 64;
+
+  struct Entry {
+    Key key;
+    std::shared_ptr<const void> table;
+    int64_t bytes;
+  };
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+  int64_t bytes_ = 0;
+};
+
+// Never destroyed, since other threads may still be resizing when the process exits.
+RecentTables& recent_tables() {
+  static auto* const tables = new RecentTables;
+  return *tables;
+}
+
 }  // namespace
 
 double largest_weight(const ResizeAxis& axis) {
@@ -158,28 +205,15 @@ HostTable<Weight> partial_table(const ResizeAxis& axis, bool transposed, int64_t
 
 template <class Weight>
 std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool transposed) {
-  constexpr int64_t kMostCachedBytes = 48 << 20;
-  const auto key = std::make_tuple(axis.in, axis.out, axis.ratio, axis.filter, axis.alignment,
-                                   axis.antialias, transposed);
-  using Key = std::remove_const_t<decltype(key)>;
-  struct Entry {
-    Key key;
-    std::shared_ptr<const HostTable<Weight>> table;
-    int64_t bytes;
-  };
-  thread_local std::array<Entry, 16> recent;
-  thread_local size_t oldest = 0;
-  for (const Entry& entry : recent) {
-    if (entry.table && entry.key == key) return entry.table;
+  const RecentTables::Key key{axis.in,        axis.out,       axis.ratio, axis.filter,
+                              axis.alignment, axis.antialias, transposed, sizeof(Weight)};
+  if (auto kept = recent_tables().find(key)) {
+    return std::static_pointer_cast<const HostTable<Weight>>(std::move(kept));
   }
   const auto table = std::make_shared<HostTable<Weight>>(whole_table<Weight>(axis, transposed));
   const int64_t bytes =
       table->weights.size() * sizeof(Weight) + 24 * table->rows() + 8 * table->used.size();
-  if (bytes > kMostCachedBytes) return table;
-  int64_t total = bytes;
-  for (const Entry& entry : recent) total += entry.bytes;
-  if (total > kMostCachedBytes) recent = {};
-  recent[oldest++ % recent.size()] = {key, table, bytes};
+  recent_tables().keep(key, table, bytes);
   return table;
 }
 

@@ -1,5 +1,8 @@
 // The coordinates' gradient. Each tap's pixel is dotted with the output's gradient once, over the
-// channels, and that one product serves the derivatives along all axes.
+// channels, and that one product serves the derivatives along all axes. Pixels are measured from a
+// baseline, and the fill is one more tap.
+#include "core/stencil.h"
+#include "cpu/off_stack.h"
 #include "cpu/parallel.h"
 #include "cpu/sampling/interleave.h"
 #include "cpu/sampling/tap_list.h"
@@ -19,6 +22,8 @@ struct Block {
   int64_t channel_stride;
   int channels;
   const Real* upstream;
+  Real fill;
+  Real* baselines;  // room for a vector for each channel
 };
 
 // `upstream` has a row of list.room points for each channel. Taps come in pairs along x, and where
@@ -28,6 +33,15 @@ void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, 
   using Offsets = OffsetOf<Vec<Real>>;
   const int room = list.room, end = list.taps * room;
   for (int p = 0; p < count; p += kLanes<Real>) {
+    Vec<Real> fill_dot{};
+    for (int c = 0; c < block.channels; ++c) {
+      const T* plane = static_cast<const T*>(block.image) + c * block.channel_stride;
+      const auto baseline =
+          baseline_from(gather_at<Real>(plane, list.offset + list.own_tap * room + p));
+      store(block.baselines + c * kLanes<Real>, baseline);
+      fill_dot += load(block.upstream + c * room + p) * (block.fill - baseline);
+    }
+    store(dots + end + p, fill_dot);
     for (int i = p; i < end; i += 2 * room) {
       const auto *left = list.offset + i, *right = left + room;
       Vec<Real> dot[2] = {};
@@ -38,8 +52,9 @@ void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, 
           if (i == p) prefetch(plane + left[0], list.upcoming);
           read_pair(plane, pair);
           const Vec<Real> upstream = load(block.upstream + c * room + p);
-          dot[0] += upstream * pair[0];
-          dot[1] += upstream * pair[1];
+          const Vec<Real> baseline = load(block.baselines + c * kLanes<Real>);
+          dot[0] += upstream * (pair[0] - baseline);
+          dot[1] += upstream * (pair[1] - baseline);
         }
       };
       constexpr bool kCanPair = std::is_same_v<SumFor<T>, Real>;
@@ -59,22 +74,35 @@ void dot_across_points(const TapList<Real>& list, int count, Block<Real> block, 
   }
 }
 
-// `upstream` has a row of channels, a whole number of vectors, for each point.
-template <class Real, class T>
+// `upstream` has a row of channels, a whole number of vectors, for each point. Taps are taken
+// `Group` at a time.
+template <class Real, class T, int Group>
 void dot_across_channels(const TapList<Real>& list, int count, Block<Real> block, Real* dots) {
+  using V = Vec<Real>;
   constexpr int kCount = kLanes<Real>;
+  const T* image = static_cast<const T*>(block.image);
+  const int room = list.room;
   for (int p = 0; p < count; p += kCount) {
-    for (int i = p; i < list.taps * list.room; i += list.room) {
-      Vec<Real> sums[kCount] = {};
-      for (int c = 0; c < block.channels; c += kCount) {
-        const T* image = static_cast<const T*>(block.image) + c;
+    for (int first = 0; first < list.taps; first += Group) {
+      V sums[Group + 1][kCount];  // the last row is the fill's
+      for (int j = 0; j < kCount; ++j) {
+        const auto* offset = list.offset + p + j;
+        const T *own = image + offset[list.own_tap * room], *taps[Group];
         PHI_UNROLL
-        for (int j = 0; j < kCount; ++j) {
-          sums[j] += load(block.upstream + (p + j) * block.channels + c) *
-                     load(image + list.offset[i + j]);
+        for (int t = 0; t < Group; ++t) taps[t] = image + offset[(first + t) * room];
+        V dot[Group + 1] = {};
+        for (int c = 0; c < block.channels; c += kCount) {
+          const V upstream = load(block.upstream + (p + j) * block.channels + c);
+          const V baseline = baseline_from(load(own + c));
+          PHI_UNROLL
+          for (int t = 0; t < Group; ++t) dot[t] += upstream * (load(taps[t] + c) - baseline);
+          dot[Group] += upstream * (block.fill - baseline);
         }
+        PHI_UNROLL
+        for (int t = 0; t <= Group; ++t) sums[t][j] = dot[t];
       }
-      store(dots + i, sum_each(sums));
+      for (int t = 0; t < Group; ++t) store(dots + (first + t) * room + p, sum_each(sums[t]));
+      if (first == 0) store(dots + list.taps * room + p, sum_each(sums[Group]));
     }
   }
 }
@@ -138,34 +166,25 @@ class TileGradient {
       if constexpr (std::is_same_v<SumFor<T>, Real>) {
         if (image.channel_stride == 1 && channels >= kLanes<Real>) {
           channels -= channels % kLanes<Real>;
-          dot = &dot_across_channels<Real, T>;
+          dot =
+              list_.taps == 2 ? &dot_across_channels<Real, T, 2> : &dot_across_channels<Real, T, 4>;
           staged = matrix(upstream_, 1, channels);
         }
       }
       copy_matrix(channels_by_x(upstream, n, c, begin * upstream.stride[0]), staged, channels,
                   count);
-      dot(list_, count, {image.at(n, c), image.channel_stride, channels, upstream_}, dots_);
-      if (job_.fill != 0) dot_with_fill(staged, channels, count);
+      dot(list_, count,
+          {image.at(n, c), image.channel_stride, channels, upstream_, Real(job_.fill), baselines_},
+          dots_);
     });
     return channels;
-  }
-
-  void dot_with_fill(const Matrix& staged, int channels, int count) {
-    for (int p = 0; p < count; ++p) {
-      Real sum = 0;
-      for (int c = 0; c < channels; ++c) {
-        sum += upstream_[c * staged.row_stride + p * staged.column_stride];
-      }
-      fill_dots_[p] = sum * static_cast<Real>(job_.fill);
-    }
   }
 
   void add_slopes(int count, int first, Points<Real>& gradient) const {
     const int room = list_.room, end = list_.taps * room;
     for (int d = 0; d < job_.rank; ++d) {
       for (int p = 0; p < count; p += kLanes<Real>) {
-        V sum{};
-        if (job_.fill != 0) sum = weighted(load(list_.fill_weight[d] + p), load(fill_dots_ + p));
+        V sum = weighted(load(list_.fill_weight[d] + p), load(dots_ + end + p));
         for (int i = p; i < end; i += room) {
           sum += weighted(load(list_.weight[d] + i), load(dots_ + i));
         }
@@ -179,8 +198,8 @@ class TileGradient {
   TapList<Real> list_;
   Points<Real> points_;
   alignas(64) Real upstream_[kStage];
-  alignas(32) Real dots_[TapList<Real>::kCapacity];
-  alignas(32) Real fill_dots_[kTile];
+  alignas(64) Real baselines_[kStage / 2];  // a list has room for at least two vectors of points
+  alignas(32) Real dots_[TapList<Real>::kCapacity + kTile];  // by tap, and then the fill's
 };
 
 template <class Real>
@@ -189,7 +208,7 @@ void write_gradient(const Sampling& job, View target) {
   const int64_t points = job.values.size[0];
   const int64_t cost = 2 * point_cost(job) * (job.values.batch / job.coords.batch);
   const auto compute = [&](int64_t n, int64_t begin, Points<Real>& gradient) {
-    TileGradient<Real>(job, geometry).compute(n, begin, gradient);
+    off_stack<TileGradient<Real>>(job, geometry).compute(n, begin, gradient);
   };
   target.batch = job.coords.batch;
   if (job.rule.source == Source::Affine) {

@@ -1,5 +1,7 @@
 // Linear and cubic sampling. Threads take tiles of points; each tile is read, planned once, and
 // then applied to every channel.
+#include "core/stencil.h"
+#include "cpu/off_stack.h"
 #include "cpu/parallel.h"
 #include "cpu/sampling/interleave.h"
 #include "cpu/sampling/tap_list.h"
@@ -15,10 +17,13 @@ constexpr int kStagedChannels = 16;
 template <class Real, class T>
 void blend_listed(const TapList<Real>& list, int count, const T* plane, Real fill, Real* target) {
   using V = Vec<Real>;
+  const bool is_derivative = list.geometry.rule.is_differentiated();
+  const auto* own_offsets = list.offset + list.own_tap * list.room;
   for (int p = 0; p < count; p += kLanes<Real>) {
-    V sum = weighted(load(list.fill_weight[0] + p), splat<V>(fill));
+    const V baseline = is_derivative ? baseline_from(gather_at<Real>(plane, own_offsets + p)) : V{};
+    V sum = weighted(load(list.fill_weight[0] + p), fill - baseline);
     for (int i = p; i < list.taps * list.room; i += list.room) {
-      sum += weighted(load(list.weight[0] + i), gather_at<Real>(plane, list.offset + i));
+      sum += weighted(load(list.weight[0] + i), gather_at<Real>(plane, list.offset + i) - baseline);
     }
     store(target + p, sum);
   }
@@ -46,7 +51,9 @@ class TileSampler {
       }
     }
     read_points(job_, geometry_, n, begin, count, points_);
-    if (job_.image.plane_reach() > INT32_MAX) return sample_listed(n, begin, 0, count);
+    if (job_.image.plane_reach() > INT32_MAX || job_.rule.is_differentiated()) {
+      return sample_listed(n, begin, 0, count);
+    }
     planner_(points_, geometry_, job_.fill, windows_);
     if (apply_windows(n, begin)) return sample_listed(n, begin, 0, count);
     for (uint32_t groups = windows_.wrapped; groups != 0; groups &= groups - 1) {
@@ -99,8 +106,7 @@ class TileSampler {
   // Samples the points in [first, last) of the tile the general way.
   void sample_listed(int64_t n, int64_t begin, int first, int last) {
     const View &image = job_.image, &out = job_.values;
-    TapList<Real> list(job_, geometry_, false);
-    alignas(32) Real rows[kStagedChannels][kTile];
+    auto& list = off_stack<TapList<Real>>(job_, geometry_, false);
     for (; first < last; first += list.room) {
       const int count = smaller(list.room, last - first);
       list.plan(points_, first, count);
@@ -109,10 +115,10 @@ class TileSampler {
         visit_blendable(image.dtype, [&](auto* type) {
           for (int i = 0; i < channels; ++i) {
             blend_listed<Real>(list, count, static_cast<decltype(type)>(image.at(n, c + i)),
-                               job_.fill, rows[i]);
+                               job_.fill, listed_[i]);
           }
         });
-        copy_matrix(matrix(rows[0], kTile, 1),
+        copy_matrix(matrix(listed_[0], kTile, 1),
                     channels_by_x(out, n, c, (begin + first) * out.stride[0]), channels, count);
       }
     }
@@ -127,6 +133,7 @@ class TileSampler {
   Points<Real> points_;
   Windows<Sum> windows_;
   alignas(64) Sum stage_[kStagedChannels * kTile];
+  alignas(64) Real listed_[kStagedChannels][kTile];
 };
 
 template <class Real, class Sum>
@@ -134,7 +141,7 @@ void sample_tiles(const Sampling& job) {
   const int64_t points = job.values.size[0];
   parallel_for(job.values.batch * ceil_div(points, kTile),
                smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
-                 TileSampler<Real, Sum> sampler(job);
+                 auto& sampler = off_stack<TileSampler<Real, Sum>>(job);
                  for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
                    sampler.sample(n, begin, count);
                  });

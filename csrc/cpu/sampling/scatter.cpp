@@ -1,5 +1,7 @@
 // The image's gradient. A thread owns some channels of one image and adds the points in order, so
 // there are no atomics, and the sums have the same bits at any thread count.
+#include <vector>
+
 #include "cpu/parallel.h"
 #include "cpu/sampling/scatter_kernels.h"
 #include "cpu/sampling/tents.h"
@@ -9,14 +11,6 @@ namespace torch_phi::PHI_TARGET {
 namespace {
 
 constexpr int kBlock = 16;  // channels per task: a cache line for each pixel
-
-// Reads up to a vector past `count`.
-template <class Real>
-bool all_finite(const Real* values, int count) {
-  MaskOf<Vec<Real>> bad{};
-  for (int i = 0; i < count; i += kLanes<Real>) bad |= ~is_finite(load(values + i));
-  return !any(bad);
-}
 
 template <class Real>
 class Scatter {
@@ -50,6 +44,10 @@ class Scatter {
   }
 
  private:
+  struct TileValues {
+    alignas(64) Real data[(kTile + 1) * kBlock];
+  };
+
   static Geometry<Real> in_pixels(const Sampling& job) {
     const int64_t* size = job.image.size;
     const int64_t stride[] = {1, size[0], size[0] * size[1]};
@@ -87,13 +85,36 @@ class Scatter {
 
     const int64_t items = job_.values.batch / image.batch;  // a broadcast image gets them all
     const int64_t points = job_.values.size[0], tiles = ceil_div(points, kTile);
-    add_tiles(n * tiles, (n + items) * tiles, c, channels, sums);
+    add_in_stages(n * tiles, (n + items) * tiles, c, channels, sums);
 
     for (int64_t i = 0; !in_place(channels) && i < pixels; i += kTile) {
       copy_matrix(matrix(sums.data + i * sums.pixel_stride, sums.channel_stride, sums.pixel_stride),
                   {image.at(n, c, i * image_pixel_stride), image.dtype, image.channel_stride,
                    image_pixel_stride},
                   channels, smaller<int64_t>(kTile, pixels - i));
+    }
+  }
+
+  // A pixel that very many points add to would lose their digits, so its sum is moved into a
+  // float64 total after every so many.
+  void add_in_stages(int64_t first_tile, int64_t last_tile, int64_t c, int channels,
+                     Sums<Real> sums) const {
+    constexpr int64_t kPointsPerPixel = 256;
+    const int64_t pixels = job_.image.pixels(), stage = ceil_div(pixels * kPointsPerPixel, kTile);
+    if (last_tile - first_tile <= 4 * stage)
+      return add_tiles(first_tile, last_tile, c, channels, sums);
+    std::vector<double> totals(channels * pixels);
+    for (int64_t tile = first_tile; tile < last_tile; tile += stage) {
+      const int64_t end = smaller(tile + stage, last_tile);
+      add_tiles(tile, end, c, channels, sums);
+      for (int64_t i = 0; i < channels; ++i) {
+        for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+          Real& sum = sums.data[i * sums.channel_stride + pixel * sums.pixel_stride];
+          double& total = totals[i * pixels + pixel];
+          total += sum;
+          sum = end < last_tile ? 0 : total;
+        }
+      }
     }
   }
 
@@ -104,12 +125,12 @@ class Scatter {
     const Adders<Real> add = adders_for<Real>(width, job_.rank);
     const bool tents = has_tents(job_) && job_.image.pixels() <= INT32_MAX;
     Points<Real> points;
-    TapList<Real> list(job_, geometry_, false);
-    Windows<Real> windows(job_, list.upcoming);
+    auto& list = off_stack<TapList<Real>>(job_, geometry_, false);
+    auto& windows = off_stack<Windows<Real>>(job_, list.upcoming);
     Picks<Real> picks(job_, geometry_);
     // The spare lanes of a padded pixel add up the next point's values, and are never copied out.
     const int step = interleaved_ ? channels : 1;
-    alignas(64) Real values[(kTile + 1) * kBlock];
+    Real* values = off_stack<TileValues>().data;
 
     for_each_tile(given.size[0], first_tile, last_tile, [&](int64_t n, int64_t begin, int count) {
       read_points(job_, geometry_, n, begin, count, points);

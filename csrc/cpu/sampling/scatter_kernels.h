@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/stencil.h"
+#include "cpu/off_stack.h"
 #include "cpu/sampling/picks.h"
 #include "cpu/sampling/tap_list.h"
 #include "cpu/sampling/windows.h"
@@ -39,6 +40,12 @@ void add_listed(const TapList<Real>& list, int count, const Real* values, int st
   }
 }
 
+// A row for each tap of a window, and then one of their sums.
+template <class Real>
+struct TapWeights {
+  alignas(32) Real rows[kTapCount<kMaxRank, 2> + 1][kTile + 8];
+};
+
 // For windows of two taps a side. Taps without weight are added too, so `values` must be
 // finite.
 template <class Real, int Width, int Count, int Rank>
@@ -49,7 +56,7 @@ void add_windows(const Windows<Real>& windows, const int64_t* size, const Real* 
   const int64_t x = sums.pixel_stride, y = x * size[0], z = y * size[1],
                 upcoming = windows.upcoming * x;
   const int count = windows.count;
-  alignas(32) Real weights[kTaps + 1][kTile + 8];  // the last row is their sum
+  auto& weights = off_stack<TapWeights<Real>>().rows;
   for (int p = 0; p < count; p += kLanes<Real>) {
     Vec<Real> total{};
     PHI_UNROLL

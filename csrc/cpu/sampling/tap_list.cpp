@@ -12,6 +12,7 @@ void list_taps(TapList<Real>& list, const Points<Real>& points, int first, int c
   using V = Vec<Real>;
   constexpr int kTaps = kTapCount<Rank, K>;
   constexpr int kRoom = std::min(kTile, TapList<Real>::kCapacity / kTaps);
+  static_assert(kOwnTap<Rank, K> == (K == 4 ? (kTaps - 1) / 3 : 0));
   const Geometry<Real> geometry = list.geometry;
   for (int p = 0; p < count; p += kLanes<Real>) {
     V coordinate[Rank];
@@ -35,6 +36,7 @@ template <class Real>
 TapList<Real>::TapList(const Sampling& job, const Geometry<Real>& geometry, bool slopes)
     : geometry(geometry),
       taps(taps_per_point(job)),
+      own_tap(job.rule.taps == 4 ? (taps - 1) / 3 : 0),
       room(smaller(kTile, kCapacity / taps)),
       stencils(slopes ? job.rank : 1),
       upcoming(upcoming_offset(job, geometry)),

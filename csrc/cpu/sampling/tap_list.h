@@ -20,7 +20,7 @@ struct TapList {
   }
 
   const Geometry<Real>& geometry;
-  const int taps, room, stencils;
+  const int taps, own_tap, room, stencils;
   const int64_t upcoming;  // see upcoming_offset
   // Tap t of point p is at t * room + p.
   alignas(32) OffsetFor<Real> offset[kCapacity];

@@ -18,44 +18,58 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
   MaskOf<V> nan{};
   for (int p = 0, count = points.count; p < count; p += kLanes<Real>) {
     Tent<V> tents[Rank];
+    V coordinate[Rank];
     OffsetOf<V> offset{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      tents[a] = {load(points.along[a] + p), geometry.image[a], padding};
+      coordinate[a] = load(points.along[a] + p);
+      tents[a] = {coordinate[a], geometry.image[a], padding};
       offset += tents[a].offset;
     }
     OffsetFor<Real> start[kLanes<Real>];
     store_bits(start, offset);
 
-    V dots[kTaps] = {};
+    // Neighbours are subtracted before anything is rounded, so an offset in the image costs no
+    // digits.
+    V rises[Rank][kTaps / 2] = {};
     const T* plane = image;
     for (int c = 0; c < channels; ++c, plane += channel_stride) {
       prefetch(plane + start[0], upcoming);
       const V given = load(upstream + c * kTile + p);
+      V pixels[kTaps];
       PHI_UNROLL
       for (int t = 0; t < kTaps; t += 2) {
         const T* row = plane + tap_along<2>(1, t) * step[1] + tap_along<2>(2, t) * step[2];
-        V pair[2];
-        gather<Adjacent ? 2 : 1, T>([&](int i) { return row + start[i]; }, pair);
-        if (!Adjacent) gather<1, T>([&](int i) { return row + step[0] + start[i]; }, pair + 1);
-        dots[t] += given * pair[0];
-        dots[t + 1] += given * pair[1];
+        gather<Adjacent ? 2 : 1, T>([&](int i) { return row + start[i]; }, pixels + t);
+        if (!Adjacent)
+          gather<1, T>([&](int i) { return row + step[0] + start[i]; }, pixels + t + 1);
+      }
+      PHI_UNROLL
+      for (int d = 0; d < Rank; ++d) {
+        PHI_UNROLL
+        for (int pair = 0; pair < kTaps / 2; ++pair) {
+          const int apart = 1 << d, low = pair / apart * 2 * apart + pair % apart;
+          const V* slope = tents[d].slope;
+          rises[d][pair] += given * (slope[0] * pixels[low] + slope[1] * pixels[low + apart]);
+        }
       }
     }
 
+    const MaskOf<V> finite = is_finite_point<Rank>(coordinate);
     PHI_UNROLL
     for (int d = 0; d < Rank; ++d) {
-      V sums[kTaps];
+      V* sums = rises[d];
       PHI_UNROLL
-      for (int a = 0; a < Rank; ++a) {
-        const V *factor = a == d ? tents[a].slope : tents[a].weight, *terms = a == 0 ? dots : sums;
-        const int pairs = kTaps >> (a + 1);
+      for (int other = 0; other < Rank - 1; ++other) {
+        const V* weight = tents[other < d ? other : other + 1].weight;
         PHI_UNROLL
-        for (int i = 0; i < pairs; ++i)
-          sums[i] = factor[0] * terms[2 * i] + factor[1] * terms[2 * i + 1];
+        for (int i = 0; i < kTaps >> (other + 2); ++i) {
+          sums[i] = weight[0] * sums[2 * i] + weight[1] * sums[2 * i + 1];
+        }
       }
-      nan |= sums[0] != sums[0];
-      store(gradient.along[d] + p, load(gradient.along[d] + p) + sums[0]);
+      const V slope = sums[0] * (finite ? tents[d].gain : V{});
+      nan |= slope != slope;
+      store(gradient.along[d] + p, load(gradient.along[d] + p) + slope);
     }
   }
   return any(nan);

@@ -25,7 +25,9 @@ inline bool has_tents(const Sampling& job) {
 template <class V>
 struct Tent {
   OffsetOf<V> offset;  // of the first tap
-  V weight[2], slope[2];
+  V weight[2];
+  V slope[2];  // by the position: 0, 1 or -1
+  V gain;      // d position / d coordinate
 
   // For a position in pixels that is known to lie between two centres. Leaves the slopes zero.
   static PHI_INLINE Tent inside(V position, const ImageAxis<RealOf<V>>& axis) {
@@ -38,7 +40,8 @@ struct Tent {
 
   Tent() = default;
   PHI_INLINE Tent(V coordinate, const ImageAxis<RealOf<V>>& axis, Padding padding) {
-    V position = axis.position(coordinate), gain = splat<V>(axis.gain);
+    V position = axis.position(coordinate);
+    gain = splat<V>(axis.gain);
     const bool is_moved = padding != Padding::Constant;
     if (is_moved) bound_position<2>(position, gain, axis, padding);
     const V first = Lane<V>::floor(clamp(position, 0, axis.last - 1));
@@ -46,9 +49,9 @@ struct Tent {
     const V t = position - first;
     weight[0] = is_moved ? 1 - t : larger(smaller(1 - t, 1 + t), V{});
     weight[1] = is_moved ? t : larger(smaller(t, 2 - t), V{});
-    const V cell = Lane<V>::floor(t);
-    slope[0] = cell == 0 ? -gain : cell == -1 ? gain : V{};
-    slope[1] = cell == 0 ? gain : cell == 1 ? -gain : V{};
+    const V cell = Lane<V>::floor(t), one = splat<V>(1);
+    slope[0] = cell == 0 ? -one : cell == -1 ? one : V{};
+    slope[1] = cell == 0 ? one : cell == 1 ? -one : V{};
   }
 };
 
