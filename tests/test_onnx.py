@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from models import CALLS, Call, Everything, points_of, theta_of
+from models import CALLS, Call, Everything, filter_of, points_of, theta_of
 from support import MODES, PADDINGS, random
 from torch.export import Dim
 
@@ -17,7 +17,7 @@ pytest.importorskip("onnxscript")
 X, OTHER = random((2, 3, 6, 8)), random((3, 3, 11, 7))
 
 
-def check_export(model, path, x=X, other=None, atol=1e-4):
+def check_export(model, path, x=X, other=None, atol=1e-4, rtol=0):
     shapes = None if other is None else [{0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}]
     torch_phi.onnx.export(model.eval(), (x,), path, dynamic_shapes=shapes, verbose=False)
     saved = onnx.load(path)
@@ -27,7 +27,7 @@ def check_export(model, path, x=X, other=None, atol=1e-4):
     for given in [x] if other is None else [x, other]:
         results = session.run(None, {session.get_inputs()[0].name: given.numpy()})
         results = dict(enumerate(map(torch.from_numpy, results)))
-        torch.testing.assert_close(results, dict(enumerate(model(given))), rtol=0, atol=atol)
+        torch.testing.assert_close(results, dict(enumerate(model(given))), rtol=rtol, atol=atol)
 
 
 def test_every_operator(tmp_path):
@@ -55,8 +55,8 @@ def test_sampling_options(tmp_path):
 
 def test_resizing_options(tmp_path):
     def calls(x):
-        sizes = ({"size": (9, 5)}, {"scale_factor": (1.7, 0.6)})
-        modes = [{"mode": mode} for mode in ("nearest", "nearest-exact", "area")] + [
+        sizes = ({"size": (9, 5)}, {"scale_factor": (1.7, 0.6)}, {"scale_factor": (0.5, 0.75)})
+        modes = [{"mode": mode} for mode in ("nearest", "nearest-exact", "area", "inter-area")] + [
             {"mode": mode, **more}
             for mode in ("bilinear", "bicubic")
             for more in ({}, {"align_corners": True}, {"antialias": True})
@@ -67,6 +67,56 @@ def test_resizing_options(tmp_path):
             phi.interpolate(x[:, None], (4, 5, 9), mode="trilinear"),
             phi.interpolate(x > 0, (4, 13)),
             torch.ops.phi.nearest_interp(x, out_h=4, out_w=13, align_corners=True),
+        ]
+
+    check_export(Call(calls), tmp_path / "model.onnx", other=OTHER)
+
+
+@pytest.mark.parametrize("other", [None, random((3, 3, 90, 9))])
+def test_scales_that_float32_or_an_unchanged_length_would_spoil(tmp_path, other):
+    def calls(x):
+        modes = [{"mode": mode} for mode in ("nearest", "bilinear", "bicubic", "inter-area")]
+        modes.append({"mode": "bicubic", "antialias": True})
+        modes.append({"mode": "bilinear", "recompute_scale_factor": True})
+        scales = (0.7, (1.001, 1.1), (2, 1.1))
+        return [phi.interpolate(x, None, scale, **mode) for scale in scales for mode in modes]
+
+    check_export(Call(calls), tmp_path / "model.onnx", random((2, 3, 720, 8)), other, atol=5e-4)
+
+
+def test_a_large_fill_stays_outside(tmp_path):
+    def calls(x):
+        options = {"padding_mode": "constant", "fill": -1e9}
+        flow = (x[:, :2] * 8).round() / 4
+        return [
+            *(phi.flow_warp(x, flow, mode, **options) for mode in MODES),
+            *(phi.affine_warp(x, torch.eye(2, 3)[None], None, mode, **options) for mode in MODES),
+            phi.grid_sample(x, (points_of(x) * 8).round() / 8, **options),
+        ]
+
+    check_export(Call(calls), tmp_path / "model.onnx", other=OTHER, rtol=1e-5)
+
+
+def test_nearest_breaks_ties_as_the_kernels_do(tmp_path):
+    def calls(x):
+        halves = (points_of(x) * 30).round() / 2
+        zoom = torch.tensor([[[2.0, 0, 0], [0, 2, 0]]])
+        options = list(itertools.product(PADDINGS[:3], (False, True)))
+        return [
+            *(phi.grid_sample(x, halves, "nearest", *each, pixel_coords=True) for each in options),
+            *(phi.affine_warp(x, zoom, None, "nearest", *each) for each in options),
+            phi.flow_warp(x, halves.movedim(-1, 1), "nearest", "reflection"),
+        ]
+
+    check_export(Call(calls), tmp_path / "model.onnx", other=OTHER, atol=0)
+
+
+def test_output_padding_of_a_stride_or_more(tmp_path):
+    def calls(x):
+        weight, bias = filter_of(x), filter_of(x)[0, :, 0, 0]
+        return [
+            phi.conv_transpose2d(x, weight, bias, output_padding=1, dilation=2),
+            phi.conv_transpose2d(x, weight, bias, (2, 1), 1, (4, 0), dilation=5),
         ]
 
     check_export(Call(calls), tmp_path / "model.onnx", other=OTHER)

@@ -1,5 +1,6 @@
 """Export to ONNX, with standard operators only. It needs ``onnx`` and ``onnxscript``."""
 
+import operator
 from typing import Any
 
 import torch
@@ -27,6 +28,7 @@ def export(*args: Any, **kwargs: Any) -> Any:
         phi._affine_grid.default: _sampling.affine_grid,
         phi._sample.default: _sampling.sample,
         phi._resize.default: _resize.resize,
+        operator.mul: _resize.multiply,
         phi._conv_transpose.default: _conv.conv_transpose,
         phi._conv_transpose_measured.default: _conv.conv_transpose_measured,
         **(kwargs.get("custom_translation_table") or {}),

@@ -10,14 +10,17 @@ from torch_phi.onnx._graph import FLOAT, Value, integers
 
 def conv_transpose(input: Value, weight: Value, bias: Value, options: Sequence[int]) -> Value:
     rule = ConvOptions(*options)
+    # Runtimes want less output padding than the stride, so whole strides become pixels of zero.
+    rows, below = divmod(max(-rule.bottom, 0), rule.stride_h)
+    columns, beside = divmod(max(-rule.right, 0), rule.stride_w)
     out = op.ConvTranspose(
-        input,
+        op.Pad(input, integers(*[0] * 6, rows, columns)) if rows or columns else input,
         weight,
         bias,
         strides=[rule.stride_h, rule.stride_w],
         dilations=[rule.dilation_h, rule.dilation_w],
         pads=[rule.top, rule.left, max(rule.bottom, 0), max(rule.right, 0)],
-        output_padding=[max(-rule.bottom, 0), max(-rule.right, 0)],
+        output_padding=[below, beside],
         group=rule.groups,
     )
     activations = {

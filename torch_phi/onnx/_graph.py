@@ -33,6 +33,24 @@ def indices(length: Value, dtype: ir.DataType = INT64) -> Value:
     return op.Cast(steps, to=dtype)
 
 
+def clamp(value: Value, low: Value, high: Value) -> Value:
+    """Unlike Clip, this takes limits of any shape."""
+    return op.Min(op.Max(value, low), high)
+
+
+def keys_cubic(distance: Value, a: float, dtype: ir.DataType) -> Value:
+    """In factors, so that it is exactly 0 at the other pixels."""
+    x, one, two = op.Abs(distance), number(1, dtype), number(2, dtype)
+    quadratic = op.Sub(op.Mul(op.Sub(op.Mul(number(a + 2, dtype), x), one), x), one)
+    gap = op.Min(op.Sub(x, two), number(0, dtype))
+    rest = op.Where(op.Less(x, one), quadratic, op.Mul(number(a, dtype), op.Mul(gap, gap)))
+    return op.Mul(op.Sub(x, one), rest)
+
+
+def tent(distance: Value, dtype: ir.DataType) -> Value:
+    return op.Max(op.Sub(number(1, dtype), op.Abs(distance)), number(0, dtype))
+
+
 def narrowed(value: Value, dtype: ir.DataType) -> Value:
     """A float32 or float64 result in the image's type. Small integers are rounded and saturate."""
     if dtype.is_integer() and dtype.itemsize <= 2:

@@ -1,12 +1,15 @@
-"""The resizer as Resize, or as Gather or MatMul where Resize would give another result."""
+"""The resizer as Resize, or as Gather where Resize would give another result."""
 
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from onnxscript import ir
 from onnxscript import opset20 as op
 
 from torch_phi._options import Alignment, Filter, ResizeOptions, Unchanged
+from torch_phi.onnx import _taps
 from torch_phi.onnx._graph import (
     DOUBLE,
     FLOAT,
@@ -22,72 +25,104 @@ from torch_phi.onnx._graph import (
 TRANSFORMS = ("half_pixel", "align_corners", "asymmetric", "half_pixel")
 
 
-def _nearest_pixels(old: Value, new: Value, scale: float | None, alignment: int) -> Value:
+class Axis(NamedTuple):
+    """Lengths are one-element tensors, and `known` holds those two that are fixed at export."""
+
+    dim: int
+    old: Value
+    new: Value
+    known: tuple[int, int] | None
+    scale: float | None
+
+
+def _axes(input: Value, size: Sequence[int], scales: Sequence[float]) -> list[Axis]:
+    axes = []
+    for dim, (old, new) in enumerate(zip(input.shape[2:], size, strict=True), start=2):
+        known = (old, new) if isinstance(old, int) and isinstance(new, int) else None
+        length = op.Shape(input, start=dim, end=dim + 1)
+        axes.append(Axis(dim, length, integers(new), known, scales[dim - 2] if scales else None))
+    return axes
+
+
+def multiply(self: Value, other: Value) -> Value:
+    """Python's `*` on sizes. The exporter's is in float32, where 720 * 0.7 rounds up to 504, and so
+    gives another length than eager code."""
+    if not isinstance(other, float) or getattr(self, "dtype", None) != FLOAT:
+        return op.Mul(self, other)
+    exact = op.Mul(_taps.real(self), _taps.real(other))
+    rounded = op.Cast(exact, to=FLOAT)
+    overshoots = op.Greater(op.Floor(rounded), op.Cast(op.Floor(exact), to=FLOAT))
+    return op.Where(overshoots, op.Mul(rounded, number(1 - 2**-23)), rounded)
+
+
+def _ratio(axis: Axis, axes: list[Axis], rule: ResizeOptions) -> Value:
+    """Input pixels per output pixel, in float64."""
+    old, new, one = _taps.real(axis.old), _taps.real(axis.new), _taps.real(1)
+    if rule.alignment == Alignment.CORNERS:
+        return op.Div(op.Sub(old, one), op.Max(op.Sub(new, one), one))
+    if axis.scale is None:
+        return op.Div(one, op.Div(new, old)) if rule.filter == Filter.COVERAGE else op.Div(old, new)
+    ratio = _taps.real(1 / axis.scale)
+    if rule.unchanged == Unchanged.RESAMPLE:
+        return ratio
+    deciding = [axis] if rule.unchanged == Unchanged.COPY_EACH else axes
+    copied = functools.reduce(op.And, [op.Equal(each.old, each.new) for each in deciding])
+    return op.Where(copied, one, ratio)
+
+
+def _nearest_pixels(axis: Axis, ratio: Value, alignment: int) -> Value:
     """Resize divides where torch multiplies, and so picks other pixels at some sizes."""
-    one = integers(1)
+    old, new, one = axis.old, axis.new, integers(1)
     if alignment == Alignment.EXACT_CENTRES:
         twice = op.Add(op.Mul(indices(new), integers(2)), one)
         return op.Div(op.Mul(twice, old), op.Add(new, new))
-    corners = alignment == Alignment.CORNERS
-    spans = (op.Sub(old, one), op.Max(op.Sub(new, one), one)) if corners else (old, new)
-    ratio = op.Div(*(op.Cast(span, to=FLOAT) for span in spans))
     places = op.Add(indices(new, FLOAT), number(0.5 * (alignment == Alignment.CENTRES)))
-    positions = op.Mul(places, number(1 / scale) if scale and not corners else ratio)
-    pixels = op.Cast(op.Add(positions, number(0.5)) if corners else positions, to=INT64)
-    return op.Min(pixels, op.Sub(old, one))
+    positions = op.Mul(places, op.Cast(ratio, to=FLOAT))
+    if alignment == Alignment.CORNERS:
+        positions = op.Add(positions, number(0.5))
+    return op.Min(op.Cast(positions, to=INT64), op.Sub(old, one))
 
 
-def _area_pass(
-    image: Value, axis: int, dims: int, old: Value, new: Value, dtype: ir.DataType
-) -> Value:
-    """Input i lies under output j if the two intervals overlap."""
-    starts, out_starts = op.Mul(indices(old), new), op.Mul(indices(new), old)
-    starts = op.Unsqueeze(starts, integers(1))
-    overlap = op.And(
-        op.Less(starts, op.Add(out_starts, old)), op.Less(out_starts, op.Add(starts, new))
-    )
-    weights = op.Cast(overlap, to=dtype)
-    weights = op.Div(weights, op.ReduceSum(weights, integers(0)))
-    swap = [{axis: dims - 1, dims - 1: axis}.get(dim, dim) for dim in range(dims)]
-    return op.Transpose(op.MatMul(op.Transpose(image, perm=swap), weights), perm=swap)
+def _resize_agrees(axis: Axis) -> bool:
+    """Resize finds its length in float32, and runtimes copy an axis whose length is unchanged."""
+    if axis.scale is None or axis.scale == 1:
+        return True
+    if axis.known:
+        old, new = axis.known
+        return old != new and int(old * torch.tensor(axis.scale)) == new
+    return (axis.scale * 16).is_integer() and not 1 < axis.scale < 1.5
 
 
-def _float32_scale(scale: float) -> float:
-    """Rounded up, so that Resize's floor(length * scale) does not fall short of a whole number."""
-    single = torch.tensor(scale)
-    return (single if single.item() >= scale else single.nextafter(single * 2)).item()
-
-
-def _filter_passes(
-    image: Value, axes: list[int], lengths: list[Value], scales: list[float], rule: ResizeOptions
-) -> Value:
-    """One Resize over `axes`, given the lengths or scales of all axes."""
+def _by_resize(image: Value, chosen: list[Axis], axes: list[Axis], rule: ResizeOptions) -> Value:
     attributes: dict[str, object] = {
         "mode": "cubic" if rule.filter == Filter.CUBIC else "linear",
         "coordinate_transformation_mode": TRANSFORMS[rule.alignment],
     }
     if rule.antialias:
         attributes |= {"antialias": 1, "cubic_coeff_a": -0.5, "exclude_outside": 1}
-    every = range(len(lengths))
-    if scales:
-        factors = [_float32_scale(scales[a]) if a in axes else 1.0 for a in every]
-        return op.Resize(image, None, number(factors), **attributes)
-    sizes = [lengths[a] if a in axes else op.Shape(image, start=a, end=a + 1) for a in every]
-    return op.Resize(image, None, None, integers(*sizes), **attributes)
+    is_signal = len(axes) == 1  # runtimes want an image
+    if is_signal:
+        image = op.Unsqueeze(image, integers(3))
+    dims, wanted = range(max(len(axes), 2) + 2), {axis.dim: axis for axis in chosen}
+    if axes[0].scale is None:
+        sizes = [
+            wanted[d].new if d in wanted else op.Shape(image, start=d, end=d + 1) for d in dims
+        ]
+        image = op.Resize(image, None, None, integers(*sizes), **attributes)
+    else:
+        factors = [wanted[d].scale or 1 if d in wanted else 1 for d in dims]
+        image = op.Resize(image, None, number(factors), **attributes)
+    return op.Squeeze(image, integers(3)) if is_signal else image
 
 
-def _scales_in_use(
-    input: Value, size: Sequence[int], scales: Sequence[float], rule: ResizeOptions
-) -> list[float]:
-    if rule.alignment in (Alignment.CORNERS, Alignment.EXACT_CENTRES) or not scales:
-        return []
-    kept = [
-        isinstance(new, int) and old == new for old, new in zip(input.shape[2:], size, strict=True)
-    ]
-    copies = rule.unchanged == Unchanged.COPY_EACH or (
-        rule.unchanged == Unchanged.COPY_IF_ALL and all(kept)
-    )
-    return [1.0 if copies and same else scale for scale, same in zip(scales, kept, strict=True)]
+def _taps_along(axis: Axis, axes: list[Axis], rule: ResizeOptions) -> _taps.Taps:
+    if rule.filter == Filter.AREA:
+        return _taps.area(axis.old, axis.new)
+    ratio = _ratio(axis, axes, rule)
+    if rule.filter != Filter.COVERAGE:
+        return _taps.interpolating(axis.old, axis.new, ratio, rule)
+    least = op.Min(*(_ratio(each, axes, rule) for each in axes))
+    return _taps.coverage(axis.old, axis.new, ratio, op.Less(least, _taps.real(1)))
 
 
 def _check(rule: ResizeOptions, rank: int) -> None:
@@ -101,30 +136,21 @@ def _check(rule: ResizeOptions, rank: int) -> None:
         refuse("antialias=True with align_corners=True")
 
 
-def _blend(input: Value, size: Sequence[int], scales: list[float], rule: ResizeOptions) -> Value:
-    dtype = DOUBLE if input.dtype == DOUBLE and rule.filter == Filter.AREA else FLOAT
-    image, lengths = op.Cast(input, to=dtype), [0, 0, *size]
-    scales = scales and [1.0, 1.0, *scales]
-    is_signal = len(size) == 1  # runtimes want an image
-    if is_signal:
-        image, lengths, scales = (
-            op.Unsqueeze(image, integers(3)),
-            [*lengths, 1],
-            scales and [*scales, 1.0],
-        )
-    axes = list(reversed(range(2, 2 + len(size))))
-    rounds = input.dtype == ir.DataType.UINT8
-    for group in [[axis] for axis in axes] if rounds or rule.filter == Filter.AREA else [axes]:
-        if rule.filter == Filter.AREA:
-            old = op.Shape(image, start=group[0], end=group[0] + 1)
-            image = _area_pass(
-                image, group[0], len(lengths), old, integers(lengths[group[0]]), dtype
-            )
+def _blend(input: Value, axes: list[Axis], rule: ResizeOptions) -> Value:
+    by_resize = rule.filter in (Filter.LINEAR, Filter.CUBIC) and all(map(_resize_agrees, axes))
+    dtype = DOUBLE if input.dtype == DOUBLE and not by_resize else FLOAT
+    image, rounds = op.Cast(input, to=dtype), input.dtype == ir.DataType.UINT8
+    if by_resize and not rounds:
+        return narrowed(_by_resize(image, axes, axes, rule), input.dtype)
+    for axis in reversed(axes):
+        if by_resize:
+            image = _by_resize(image, [axis], axes, rule)
         else:
-            image = _filter_passes(image, group, lengths, scales, rule)
+            taps = _taps_along(axis, axes, rule)
+            image = _taps.apply(image, axis.dim, len(axes) + 2, taps, dtype)
         if rounds:
             image = op.Floor(op.Add(op.Clip(image, number(0), number(255)), number(0.5)))
-    return narrowed(op.Squeeze(image, integers(3)) if is_signal else image, input.dtype)
+    return narrowed(image, input.dtype)
 
 
 def resize(
@@ -132,15 +158,17 @@ def resize(
 ) -> Value:
     rule = ResizeOptions(*options)
     _check(rule, len(size))
-    scales = _scales_in_use(input, size, scales or [], rule)
+    if scales is None or rule.alignment in (Alignment.CORNERS, Alignment.EXACT_CENTRES):
+        scales = []
+    axes = _axes(input, size, scales)
     if rule.filter != Filter.NEAREST:
-        return _blend(input, size, scales, rule)
+        return _blend(input, axes, rule)
     if scales and all(scale in (1, 2, 4, 8) for scale in scales) and input.dtype == FLOAT:
         factors = number([1.0, 1.0, *scales])
         transform = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return op.Resize(input, None, factors, mode="nearest", **transform)
     out = input
-    for axis, new in enumerate(size, start=2):
-        old, scale = op.Shape(input, start=axis, end=axis + 1), scales[axis - 2] if scales else None
-        out = op.Gather(out, _nearest_pixels(old, integers(new), scale, rule.alignment), axis=axis)
+    for axis in axes:
+        pixels = _nearest_pixels(axis, _ratio(axis, axes, rule), rule.alignment)
+        out = op.Gather(out, pixels, axis=axis.dim)
     return out

@@ -7,7 +7,19 @@ from onnxscript import ir
 from onnxscript import opset20 as op
 
 from torch_phi._options import Padding, SamplerOptions, Source
-from torch_phi.onnx._graph import DOUBLE, FLOAT, Value, indices, integers, narrowed, number, refuse
+from torch_phi.onnx._graph import (
+    DOUBLE,
+    FLOAT,
+    Value,
+    clamp,
+    indices,
+    integers,
+    keys_cubic,
+    narrowed,
+    number,
+    refuse,
+    tent,
+)
 
 MODES = {1: "nearest", 2: "linear", 4: "cubic"}
 PADDING_MODES = ("zeros", "border", "reflection")
@@ -32,15 +44,40 @@ def _normalise(pixels: Value, lengths: Value, aligned: int, dtype: ir.DataType) 
     return op.Div(op.Sub(op.Add(pixels, pixels), last), op.Max(last, one) if aligned else lengths)
 
 
+def _radius(lengths: Value, aligned: int, dtype: ir.DataType) -> Value:
+    """Pixels per normalised unit. With `aligned`, that is also where the centre lies."""
+    return op.Mul(op.Sub(lengths, number(aligned, dtype)), number(0.5, dtype))
+
+
+def _transformed(base: Value, matrices: Value, rank: int, dtype: ir.DataType) -> Value:
+    """[N, *size, rank], from points [*size, rank] and affine matrices [N, rank, rank + 1]."""
+    rows = op.Pad(
+        op.Reshape(base, integers(1, -1, rank)), integers(0, 0, 0, 0, 0, 1), number(1, dtype)
+    )
+    points = op.MatMul(rows, op.Transpose(matrices, perm=[0, 2, 1]))
+    return op.Reshape(points, integers(0, op.Shape(base)))
+
+
 def _affine_points(theta: Value, size: Sequence[Value], aligned: int, dtype: ir.DataType) -> Value:
     """Written out, because AffineGrid has no 1-D form, and its own rule for axes of length 1."""
     rank, lengths = len(size), integers(*size)
     base = _normalise(_place(lengths, rank, dtype), _x_first(lengths, rank, dtype), aligned, dtype)
-    rows = op.Pad(
-        op.Reshape(base, integers(1, -1, rank)), integers(0, 0, 0, 0, 0, 1), number(1, dtype)
+    return _transformed(base, op.Cast(theta, to=dtype), rank, dtype)
+
+
+def _affine_positions(
+    theta: Value, size: Sequence[Value], lengths: Value, aligned: int, dtype: ir.DataType
+) -> Value:
+    """In pixels about the centres, as the kernels work, so that ties and edges fall alike."""
+    rank, out_lengths = len(size), _x_first(integers(*size), len(size), dtype)
+    base = op.Sub(_place(integers(*size), rank, dtype), _radius(out_lengths, 1, dtype))
+    out_radius = op.Max(_radius(out_lengths, aligned, dtype), number(0.5, dtype))
+    zoom = op.Div(
+        op.Unsqueeze(_radius(lengths, aligned, dtype), integers(1)),
+        op.Pad(out_radius, integers(0, 1), number(1, dtype)),
     )
-    points = op.MatMul(rows, op.Transpose(op.Cast(theta, to=dtype), perm=[0, 2, 1]))
-    return op.Reshape(points, integers(0, lengths, rank))
+    moves = _transformed(base, op.Mul(op.Cast(theta, to=dtype), zoom), rank, dtype)
+    return op.Add(moves, _radius(lengths, 1, dtype))
 
 
 def affine_grid(theta: Value, size: Sequence[int], align_corners: bool, backend: int) -> Value:
@@ -59,20 +96,58 @@ def _check(rule: SamplerOptions, rank: int, fill: float) -> None:
         refuse("the derivatives of sampling")
 
 
-def _grid(
-    input: Value, coords: Value, size: Sequence[int], rule: SamplerOptions, dtype: ir.DataType
+def _positions(
+    coords: Value,
+    size: Sequence[int],
+    lengths: Value,
+    rank: int,
+    rule: SamplerOptions,
+    dtype: ir.DataType,
 ) -> Value:
-    rank = len(input.shape) - 2
+    """[N, *out, rank], in pixels."""
     if rule.source == Source.AFFINE:
-        return _affine_points(coords, size, rule.align_corners, dtype)
-    grid = op.Cast(coords, to=dtype)
+        return _affine_positions(coords, size, lengths, rule.align_corners, dtype)
+    given = op.Cast(coords, to=dtype)
     if rule.source == Source.FLOW:
-        grid = op.Transpose(grid, perm=[0, *range(2, rank + 2), 1])
-        grid = op.Add(grid, _place(op.Shape(coords, start=2), rank, dtype))
-    if rule.source == Source.GRID:
-        return grid
-    lengths = _x_first(op.Shape(input, start=2), rank, dtype)
-    return _normalise(grid, lengths, rule.align_corners, dtype)
+        flow = op.Transpose(given, perm=[0, *range(2, rank + 2), 1])
+        return op.Add(flow, _place(op.Shape(coords, start=2), rank, dtype))
+    if rule.source == Source.PIXELS:
+        return given
+    scaled = op.Mul(op.Add(given, number(1, dtype)), _radius(lengths, rule.align_corners, dtype))
+    return op.Sub(scaled, number(0.5 * (not rule.align_corners), dtype))
+
+
+def _nearest_pixels(
+    positions: Value, lengths: Value, rule: SamplerOptions, dtype: ir.DataType
+) -> Value:
+    """Rounded here, since a tie would not survive the way through normalised coordinates."""
+    if rule.padding == Padding.REFLECTION:
+        edge = number(-0.5 * (not rule.align_corners), dtype)
+        period = op.Mul(_radius(lengths, rule.align_corners, dtype), number(4, dtype))
+        forward = op.Mod(op.Abs(op.Sub(positions, edge)), op.Max(period, number(1, dtype)), fmod=1)
+        mirrored = op.Add(op.Min(forward, op.Sub(period, forward)), edge)
+        positions = clamp(mirrored, number(0, dtype), op.Sub(lengths, number(1, dtype)))
+    return op.Round(positions)
+
+
+def _fill_weight(
+    positions: Value, lengths: Value, rank: int, taps: int, dtype: ir.DataType
+) -> Value:
+    """[N, 1, *out]: the weight of the taps outside the image: exactly 0 if there are none."""
+    one = number(1, dtype)
+    bounded = clamp(positions, number(-4, dtype), op.Add(lengths, number(4, dtype)))
+    shares = number(0, dtype)
+    for step in {1: [0], 2: [0, 1], 4: [-1, 0, 1, 2]}[taps]:
+        pixel = op.Add(op.Floor(bounded), number(step, dtype))
+        distance = op.Sub(pixel, bounded)
+        weight = keys_cubic(distance, -0.75, dtype) if taps == 4 else tent(distance, dtype)
+        outside = op.Or(op.Less(pixel, number(0, dtype)), op.GreaterOrEqual(pixel, lengths))
+        shares = op.Add(shares, op.Mul(weight, op.Cast(outside, to=dtype)))
+    total = number(0, dtype)
+    for axis in range(rank):
+        share = op.Gather(shares, number(axis, ir.DataType.INT64), axis=-1)
+        total = op.Add(total, op.Mul(share, op.Sub(one, total)))
+    return op.Unsqueeze(total, integers(1))
 
 
 def sample(
@@ -82,7 +157,14 @@ def sample(
     _check(rule, rank, fill)
     is_wide = input.dtype == DOUBLE or (input.dtype.is_integer() and input.dtype.itemsize > 2)
     dtype = DOUBLE if is_wide else FLOAT
-    image, grid = op.Cast(input, to=dtype), _grid(input, coords, size or [], rule, dtype)
+    image, lengths = op.Cast(input, to=dtype), _x_first(op.Shape(input, start=2), rank, dtype)
+    positions = _positions(coords, size or [], lengths, rank, rule, dtype)
+    if rule.taps == 1:
+        positions = _nearest_pixels(positions, lengths, rule, dtype)
+    if rule.source == Source.GRID and rule.taps > 1:
+        grid = op.Cast(coords, to=dtype)
+    else:
+        grid = _normalise(positions, lengths, rule.align_corners, dtype)
     points_shape = op.Shape(grid, start=1, end=-1)
 
     # GridSample takes an image or a volume, with equal batches, and points on as many axes.
@@ -95,14 +177,15 @@ def sample(
     elif coords.shape[0] == 1 and input.shape[0] != 1:
         points = op.Expand(points, integers(op.Shape(input, end=1), *ones))
 
-    # The weights sum to one, so constant padding is zeros padding about the fill.
-    offset = number(fill, dtype)
     out = op.GridSample(
-        op.Sub(image, offset) if fill else image,
+        image,
         points,
         mode=MODES[rule.taps],
         padding_mode=PADDING_MODES[rule.padding],
         align_corners=rule.align_corners,
     )
-    out = op.Reshape(op.Add(out, offset) if fill else out, integers(0, 0, points_shape))
+    out = op.Reshape(out, integers(0, 0, points_shape))
+    if fill:
+        weight = _fill_weight(positions, lengths, rank, rule.taps, dtype)
+        out = op.Add(out, op.Mul(weight, number(fill, dtype)))
     return narrowed(out, input.dtype)
