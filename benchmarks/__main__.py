@@ -40,7 +40,11 @@ def run(suites: list[str], pattern: str, rounds: int, label: str) -> dict[str, r
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)} (default: all)")
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        help=f"any of {', '.join(SUITES)} (default: all but opencl, which needs a driver)",
+    )
     parser.add_argument("--only", default="", help="a regular expression for cases' names")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=5)
@@ -51,7 +55,7 @@ def main() -> None:
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}; choose from {', '.join(SUITES)}")
     torch.set_num_threads(options.threads)
-    suites = options.suites or list(SUITES)
+    suites = options.suites or [name for name in SUITES if name != "opencl"]
 
     default = {} if options.quick else run(suites, options.only, options.rounds, "default malloc")
     keep_freed_memory()

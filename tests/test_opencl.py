@@ -1,4 +1,4 @@
-"""The OpenCL image sampler, on the first device that there is."""
+"""The OpenCL image sampler, on a GPU, or else in the Oclgrind simulator."""
 
 import math
 import sys
@@ -12,10 +12,19 @@ from support import PADDINGS, assert_rounded, laid_out, layouts, random, seeds
 
 from torch_phi import functional as phi
 from torch_phi import opencl
-from torch_phi.opencl._runtime import sampler_on
+from torch_phi.opencl._runtime import devices, sampler_on
 
 pytest.importorskip("pyopencl")
 X, GRID = torch.ones(1, 1, 2, 2), torch.zeros(1, 1, 1, 2)
+
+
+@pytest.fixture(autouse=True)
+def checked_device(monkeypatch, capfd):
+    """Oclgrind reports accesses out of bounds on stderr. PoCL's wheel fails on newer CPUs."""
+    usable = [each for each in opencl.devices() if "Portable" not in each.platform.name]
+    monkeypatch.setattr(opencl, "devices", lambda: usable)
+    yield
+    assert capfd.readouterr().err == ""
 
 
 @given(
@@ -78,7 +87,7 @@ def test_refusals_say_what_to_do(monkeypatch):
         opencl.grid_sample(X, GRID, "bicubic")
     monkeypatch.setattr("pyopencl.get_platforms", list)
     with pytest.raises(RuntimeError, match="pip install pocl"):
-        opencl.devices.__wrapped__()
+        devices.__wrapped__()
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     with pytest.raises(ImportError, match="pip install pyopencl"):
-        opencl.devices.__wrapped__()
+        devices.__wrapped__()

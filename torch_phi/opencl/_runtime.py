@@ -12,7 +12,8 @@ from torch import Tensor
 
 LANES = 4
 DRIVER_HINT = (
-    "install your GPU's OpenCL driver, or for the CPU: pip install pocl-binary-distribution"
+    "install your GPU's OpenCL driver. For the CPU, install your system's PoCL package, "
+    "or on a CPU from before 2022: pip install pocl-binary-distribution"
 )
 
 

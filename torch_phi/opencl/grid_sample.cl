@@ -1,6 +1,6 @@
-// Element (n, c, h, w) of a tensor is lane c % 4 of the texel at column c / 4 * W + w, row n * H + h.
-// Coordinate k of point (n, h, w) is lane h % 4 of the texel at column h / 4 * 2 + k, row n * W + w.
-// A work item reads two texels of the grid, and writes four rows of four channels.
+// Element (n, c, h, w) of a tensor is lane c % 4 of the texel at column c / 4 * W + w, row n * H +
+// h. Coordinate k of point (n, h, w) is lane h % 4 of the texel at column h / 4 * 2 + k, row n * W
+// + w. A work item reads two texels of the grid, and writes four rows of four channels.
 
 #define ZEROS 0
 #define BORDER 1
@@ -30,14 +30,15 @@ float4 tap(__read_only image2d_t input, int2 corner, int2 size, int2 pixel, floa
 __kernel void grid_sample(__read_only image2d_t input, __read_only image2d_t grid,
                           __write_only image2d_t output, int width, int height, int out_width,
                           int out_height, int nearest, int padding, int aligned) {
-  const int column = get_global_id(0), quad = get_global_id(1), n = get_global_id(2);
+  const int column = get_global_id(0), four_rows = get_global_id(1), n = get_global_id(2);
   const int2 size = (int2)(width, height), corner = (int2)(column / out_width, n) * size;
-  const int2 point = (int2)(2 * quad, n * out_width + column % out_width);
+  const int2 point = (int2)(2 * four_rows, n * out_width + column % out_width);
   float xs[4], ys[4];
   vstore4(positions(read_imagef(grid, kExact, point), width, padding, aligned), 0, xs);
-  vstore4(positions(read_imagef(grid, kExact, point + (int2)(1, 0)), height, padding, aligned), 0, ys);
+  vstore4(positions(read_imagef(grid, kExact, point + (int2)(1, 0)), height, padding, aligned), 0,
+          ys);
 
-  for (int i = 0; i < 4 && 4 * quad + i < out_height; ++i) {
+  for (int i = 0; i < 4 && 4 * four_rows + i < out_height; ++i) {
     const float2 position = nearest ? rint((float2)(xs[i], ys[i])) : (float2)(xs[i], ys[i]);
     const int2 cell = convert_int2(floor(position));
     const float2 far = position - floor(position), near = 1.0f - far;
@@ -45,6 +46,6 @@ __kernel void grid_sample(__read_only image2d_t input, __read_only image2d_t gri
                          tap(input, corner, size, cell + (int2)(1, 0), far.x * near.y) +
                          tap(input, corner, size, cell + (int2)(0, 1), near.x * far.y) +
                          tap(input, corner, size, cell + (int2)(1, 1), far.x * far.y);
-    write_imagef(output, (int2)(column, n * out_height + 4 * quad + i), value);
+    write_imagef(output, (int2)(column, n * out_height + 4 * four_rows + i), value);
   }
 }
