@@ -47,7 +47,7 @@ def store_programs(folder):
     example, _ = torch.load(folder / "results.pt")
     model = Everything().eval()
     model.load_state_dict(torch.load(folder / "state_dict.pt"))
-    free = [{axis: Dim.DYNAMIC for axis in (0, 2, 3)}]
+    free = [dict.fromkeys((0, 2, 3), Dim.DYNAMIC)]
     program = torch.export.export(model, (example,), dynamic_shapes=free)
     save_program(program.run_decompositions(), folder / "decomposed.pt2")
 

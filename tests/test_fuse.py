@@ -6,6 +6,7 @@ import io
 import pytest
 import torch
 import torch.nn.functional as F
+from support import with_scripted
 from torch import nn
 
 import torch_phi
@@ -207,7 +208,7 @@ def test_the_copy_can_be_stored_and_moved(kind, int16):
     torch.save(fused, stored)
     stored.seek(0)
     unpickled = torch.load(stored, weights_only=False)
-    for other in (torch.jit.script(fused), copy.deepcopy(fused), reloaded, unpickled):
+    for other in (*with_scripted(fused), copy.deepcopy(fused), reloaded, unpickled):
         assert torch.equal(other(X), fused(X))
     dtype = torch.float16 if int16 else torch.float64
     torch.testing.assert_close(reloaded.to(dtype)(X.to(dtype)).float(), fused(X), rtol=0, atol=1e-2)
@@ -224,5 +225,5 @@ def test_training_mode_is_refused():
 def test_the_module_stands_in_for_stocks(output_size):
     stock, ours = conv(), torch_phi.nn.ConvTranspose2d(4, 4, 3, 2, 1, groups=2)
     ours.load_state_dict(stock.state_dict())
-    for module in (ours, torch.jit.script(ours)):
+    for module in with_scripted(ours):
         torch.testing.assert_close(module(X, output_size), stock(X, output_size))

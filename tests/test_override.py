@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import channels_last, random
+from support import HAS_TORCHSCRIPT, channels_last, random
 from torch.nn.functional import interpolate
 from torch.utils.checkpoint import checkpoint
 
@@ -113,6 +113,8 @@ def test_it_nests_ends_on_an_exception_and_stays_on_its_thread():
 @pytest.mark.parametrize("name", ["RAFT", "LR-ASPP", "FPN", "v2 transforms", "kornia", "MONAI"])
 def test_third_party_models_keep_their_outputs_and_gradients(name):
     pytest.importorskip("torchvision")
+    if name == "MONAI" and not HAS_TORCHSCRIPT:
+        pytest.skip("MONAI cannot be imported without TorchScript")
     from benchmarks.models import MODELS
 
     function, inputs = MODELS[name](128)

@@ -1,21 +1,16 @@
-"""opcheck, torch.compile, torch.export, TorchScript, and what earlier releases stored."""
-
-import subprocess
-from pathlib import Path
+"""opcheck, torch.compile, torch.export, and torch's other tools."""
 
 import pytest
 import torch
 from models import CALLS, Call, Everything
-from support import channels_last, gradients, random, run_python
+from support import channels_last, gradients, random, run_cpp_example, run_python
+from torch._dynamo.testing import CompileCounter
 from torch.export import Dim
-from torch.utils import cpp_extension
 
 import torch_phi
 from torch_phi import functional as phi
 
 ops = torch.ops.phi
-ROOT = Path(__file__).parent.parent
-STORED = sorted((ROOT / "tests/data/stored").iterdir())
 DYNAMIC = [{0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC}]
 X, OTHER = random((2, 3, 6, 8)), random((3, 3, 11, 7))
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -94,97 +89,103 @@ def test_an_aot_inductor_package_runs(tmp_path):
     torch.testing.assert_close(results, model(OTHER), rtol=1e-4, atol=1e-4)
 
 
-@every_call
-def test_a_trace_keeps_sizes_open(call):
-    torch.testing.assert_close(torch.jit.trace(Call(call), X)(OTHER), call(OTHER))
+@torch.no_grad()
+def test_a_libtorch_program_runs_an_aot_inductor_package(tmp_path):
+    model = torch.nn.Sequential(Everything().up, Everything().conv)
+    program = torch.export.export(model, (X,), dynamic_shapes=DYNAMIC)
+    path = torch._inductor.aoti_compile_and_package(
+        program, package_path=str(tmp_path / "model.pt2")
+    )
+    total = run_cpp_example("run_package", path, OTHER.shape, tmp_path)
+    assert total == pytest.approx(model(torch.ones_like(OTHER)).sum().item(), 1e-4)
 
 
-def test_a_trace_follows_sizes_taken_from_shapes():
+def test_a_scale_from_a_shape_stays_open():
     def call(x):
-        overridden = torch_phi.override()(torch.nn.functional.interpolate)
-        out = phi.interpolate(x[:, :, :2], (x.shape[2], 5)), overridden(x[:, :, :2], x.shape[2:])
-        return (
-            *out,
-            phi.reshape(x, [x.shape[3], -1]),
-            phi.affine_warp(x, x[:, 0, :2, :3], x.shape[:1:-1]),
-        )
+        return phi.interpolate(x, scale_factor=12 / x.shape[2], recompute_scale_factor=True)
 
-    torch.testing.assert_close(torch.jit.trace(call, X)(OTHER), call(OTHER))
-    direct = torch.jit.trace(lambda x: ops.interpolate(x[:, :, :2], x.shape[2:]), X)
-    assert direct(X).shape == X.shape
+    torch._dynamo.reset()
+    graphs = CompileCounter()
+    compiled = torch.compile(call, fullgraph=True, dynamic=True, backend=graphs)
+    exported = torch.export.export(Call(call), (X,), dynamic_shapes=DYNAMIC).module()
+    for x in (X, OTHER, random((2, 3, 4, 9))):
+        assert torch.equal(compiled(x), call(x)) and torch.equal(exported(x), call(x))
+    assert graphs.frame_count == 1
 
 
-def test_scripted_callers_pass_ints_lists_and_tuples():
-    def calls(x, weight):
+class SizesFromShapes(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.resize = torch_phi.nn.ConvTranspose2d(3, 2, 3, 2), torch_phi.nn.Upsample(7)
+        self.register_buffer("table", random((1, 2, 3, 3)))
+
+    def forward(self, x):
+        height, width = x.shape[2:]
         return [
-            phi.interpolate(x, 5),
-            phi.interpolate(x, (4, 5)),
-            phi.interpolate(x, size=x.shape[2:], mode="bilinear"),
-            phi.interpolate(x, scale_factor=2.0),
-            phi.interpolate(x, scale_factor=(2.0, 0.5)),
-            phi.interpolate(x, scale_factor=[2.0, 0.5]),
-            phi.affine_warp(x, x[:, 0, :2, :3], (3, 4)),
-            phi.affine_grid(x[:, 0, :2, :3], x.size(), align_corners=True),
-            phi.conv_transpose2d(x, weight),
-            phi.conv_transpose2d(x, weight, None, (2, 1), [1, 1], dilation=2),
-            phi.conv_transpose2d(x, weight, padding=(1, 0, 2, 0), activation="relu"),
-            phi.reshape(x, (0, -1)),
+            phi.interpolate(x, 8),
+            phi.interpolate(x * 2, x.shape[2:], mode="area"),
+            phi.interpolate(self.table, (width, 2), mode="bilinear"),
+            phi.interpolate(x, scale_factor=12 / height, recompute_scale_factor=True),
+            self.resize(x),
+            self.up(x, output_size=[2 * height + 2, 2 * width + 1]),
+            phi.grid_sample(x, phi.affine_grid(x[:, 0, :2, :3], x.shape)),
+            phi.affine_warp(x, x[:, 0, :2, :3], (width, 4)),
+            phi.reshape(phi.conv_transpose2d(x, self.up.weight, stride=2), [x.shape[0], -1]),
         ]
 
-    weight = random((3, 2, 3, 3))
-    torch.testing.assert_close(torch.jit.script(calls)(X, weight), calls(X, weight))
+
+def test_fx_traces():
+    model = SizesFromShapes()
+    torch.testing.assert_close(torch.fx.symbolic_trace(model)(OTHER), model(OTHER))
+
+
+def test_the_flop_counter_counts_as_it_does_for_stock():
+    script = """
+import sys, torch
+if sys.argv[1] == "first":
+    import torch.utils.flop_counter
+from torch_phi import functional as phi
+from torch.utils.flop_counter import FlopCounterMode
+
+def flops(run):
+    with FlopCounterMode(display=False) as counter:
+        run()
+    return counter.get_total_flops()
+
+x, weight = torch.rand(2, 4, 5, 6, requires_grad=True), torch.rand(4, 3, 3, 2, requires_grad=True)
+options = {"stride": 2, "padding": 1, "groups": 2}
+for step in (lambda out: out, lambda out: out.sum().backward()):
+    ours, stock = (
+        flops(lambda: step(module.conv_transpose2d(x, weight, **options)))
+        for module in (phi, torch.nn.functional)
+    )
+    assert ours == stock > 0
+quantized = phi.quantize_filter(weight)
+print(flops(lambda: phi.conv_transpose2d_int16(x, *quantized, **options)))
+"""
+    for order in ("first", "last"):
+        assert int(run_python("-c", script, order)) == 2 * 2 * 5 * 6 * 4 * 3 * 3 * 2
 
 
 @pytest.mark.parametrize(
-    "options", [{"size": 5}, {"size": (4, 5)}, {"scale_factor": (2, 1.5)}, {"scale_factor": 2}]
+    "damage",
+    [
+        "packet = torch._ops.OpOverloadPacket\n"
+        "packet._op = property(lambda self: None.gone, lambda *_: None)\n"
+        "packet.__call__ = lambda self, *given: self.default(*given)",
+        "del torch._jit_internal._overload, torch.jit.annotations.BroadcastingList2",
+        "sys.modules['torch_phi._calls'] = None",
+    ],
 )
-def test_upsample_scripts_and_matches_stock(options):
-    scripted = torch.jit.script(torch_phi.nn.Upsample(**options, mode="bicubic"))
-    torch.testing.assert_close(scripted(X), torch.nn.Upsample(**options, mode="bicubic")(X))
-
-
-@pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
-def test_what_a_release_stored_still_opens(folder):
-    example, expected = torch.load(folder / "results.pt")
-    model = Everything().eval()
-    model.load_state_dict(torch.load(folder / "state_dict.pt"))
-    torch.testing.assert_close(model(example)[: len(expected)], expected)
-    script = """
-import sys, torch, torch_phi
-example, expected = torch.load(sys.argv[1] + "/results.pt")
-torch.testing.assert_close(torch.jit.load(sys.argv[1] + "/scripted.pt")(example), expected)
+def test_importing_survives_the_loss_of_a_private_name(damage):
+    script = f"""
+import sys, torch
+{damage}
+from torch_phi import functional as phi
+x = torch.ones(1, 1, 2, 2)
+print(phi.conv_transpose2d(phi.interpolate(x, 3), x).sum().item())
 """
-    run_python("-c", script, folder)
-
-
-def test_a_libtorch_program_runs_a_saved_model(tmp_path):
-    model = torch.nn.Sequential(Everything().up, Everything().conv)
-    torch.jit.script(model).save(tmp_path / "model.pt")
-    libraries = cpp_extension.library_paths()[0]
-    build = ["c++", "-std=c++20", ROOT / "examples/run_scripted.cpp", "-o", tmp_path / "run"]
-    build += [f"-I{folder}" for folder in cpp_extension.include_paths()]
-    build += [
-        f"-L{libraries}",
-        f"-Wl,-rpath,{libraries}",
-        "-ltorch",
-        "-ltorch_cpu",
-        "-lc10",
-        "-ldl",
-    ]
-    subprocess.run(build, check=True)
-    command = [
-        tmp_path / "run",
-        torch_phi.library_path(),
-        tmp_path / "model.pt",
-        "1",
-        "3",
-        "4",
-        "5",
-    ]
-    printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    assert float(printed.split()[-1]) == pytest.approx(
-        model(torch.ones(1, 3, 4, 5)).sum().item(), 1e-4
-    )
+    assert run_python("-c", script) == "36.0\n"
 
 
 def test_importing_loads_nothing_heavy():

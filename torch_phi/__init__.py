@@ -2,7 +2,7 @@
 
 from torch_phi._library import library_path  # isort: skip  (first: it registers the operators)
 
-from torch_phi import _batching, functional, nn, onnx, opencl, paddle  # noqa: F401
+from torch_phi import _batching, _flops, functional, nn, onnx, opencl, paddle  # noqa: F401
 from torch_phi._fuse import fuse
 from torch_phi._override import override
 

@@ -1,14 +1,14 @@
-"""``functional``'s transposed convolutions.
-
-To TorchScript, ``BroadcastingList2[int]`` is an int, a tuple or a list.
-"""
+"""``functional``'s transposed convolutions."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.jit.annotations import BroadcastingList2
+from torch.fx import Proxy
+
+from torch_phi._eager import call
+from torch_phi._torchscript import BroadcastingList2
 
 
 def pair(value: int | Sequence[int]) -> tuple[int, int]:
@@ -46,7 +46,7 @@ def eager_geometry(
             padding, weight.shape[-2:], stride, dilation, output_padding
         )
     given = (stride, padding, output_padding, dilation)
-    return [value if isinstance(value, (int, list, tuple)) else [value] for value in given]
+    return [value if isinstance(value, (int, list, tuple, Proxy)) else [value] for value in given]
 
 
 def conv_transpose2d(
@@ -70,9 +70,22 @@ def conv_transpose2d(
         stride, padding, output_padding, dilation = eager_geometry(
             weight, stride, padding, output_padding, dilation
         )
-    return torch.ops.phi.conv2d_transpose(
-        input, weight, bias, stride, padding, output_padding, groups, dilation, activation, backend
+    arguments = (
+        input,
+        weight,
+        bias,
+        stride,
+        padding,
+        output_padding,
+        groups,
+        dilation,
+        activation,
+        backend,
     )
+    if torch.jit.is_scripting():
+        return torch.ops.phi.conv2d_transpose(*arguments)
+    else:
+        return call(torch.ops.phi.conv2d_transpose, arguments)
 
 
 def quantize_filter(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,7 +115,7 @@ def conv_transpose2d_int16(
         stride, padding, output_padding, dilation = eager_geometry(
             filter, stride, padding, output_padding, dilation
         )
-    return torch.ops.phi.conv2d_transpose_int16(
+    arguments = (
         input,
         filter,
         filter_max,
@@ -115,3 +128,7 @@ def conv_transpose2d_int16(
         activation,
         x_max,
     )
+    if torch.jit.is_scripting():
+        return torch.ops.phi.conv2d_transpose_int16(*arguments)
+    else:
+        return call(torch.ops.phi.conv2d_transpose_int16, arguments)

@@ -10,6 +10,38 @@ from torch_phi import _conv
 ACTIVATIONS = (None, "relu", "tanh", "sigmoid")
 
 
+@torch.fx.wrap
+def output_padding_for(
+    input: Tensor,
+    output_size: list[int] | None,
+    kernel_size: list[int],
+    stride: list[int],
+    padding: list[int],
+    output_padding: list[int],
+    dilation: list[int],
+) -> list[int]:
+    """The layer's own, or the one that gives `output_size`. A list of one stands for both axes."""
+    if output_size is None:
+        return output_padding
+    if len(output_size) != 2 and len(output_size) != input.dim():
+        raise ValueError(
+            f"ConvTranspose2d: output_size must have 2 or {input.dim()} entries, "
+            f"but got {output_size}"
+        )
+    extra: list[int] = []
+    for a in range(2):
+        step, wanted = stride[-a], output_size[a - 2]
+        least = (input.size(a - 2) - 1) * step + dilation[-a] * (kernel_size[-a] - 1) + 1
+        least -= padding[a * len(padding) // 2] + padding[((a + 1) * len(padding) - 1) // 2]
+        if wanted < least or wanted >= least + step:
+            raise ValueError(
+                f"ConvTranspose2d: output_size must be from {least} to {least + step - 1} "
+                f"on spatial axis {a} for this input, but got {output_size}"
+            )
+        extra.append(wanted - least)
+    return extra
+
+
 class _Layer(torch.nn.Module):
     """What the float and the int16 layer share: everything but their weights."""
 
@@ -22,26 +54,15 @@ class _Layer(torch.nn.Module):
     def _output_padding_for(
         self, input: Tensor, padding: list[int], output_size: list[int] | None
     ) -> list[int]:
-        if output_size is None:
-            return [self.output_padding[0], self.output_padding[1]]
-        if len(output_size) != 2 and len(output_size) != input.dim():
-            raise ValueError(
-                f"ConvTranspose2d: output_size must have 2 or {input.dim()} entries, "
-                f"but got {output_size}"
-            )
-        extra: list[int] = []
-        for a in range(2):
-            stride, wanted = list(self.stride)[a], output_size[a - 2]
-            reach = list(self.dilation)[a] * (list(self.kernel_size)[a] - 1) + 1
-            least = (input.size(a - 2) - 1) * stride + reach
-            least -= padding[a * len(padding) // 2] + padding[((a + 1) * len(padding) - 1) // 2]
-            if wanted < least or wanted >= least + stride:
-                raise ValueError(
-                    f"ConvTranspose2d: output_size must be from {least} to {least + stride - 1} "
-                    f"on spatial axis {a} for this input, but got {output_size}"
-                )
-            extra.append(wanted - least)
-        return extra
+        return output_padding_for(
+            input,
+            output_size,
+            list(self.kernel_size),
+            list(self.stride),
+            padding,
+            list(self.output_padding),
+            list(self.dilation),
+        )
 
 
 class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):

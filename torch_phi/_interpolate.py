@@ -2,33 +2,64 @@
 
 # mypy: disable-error-code="no-redef,empty-body"
 
-from numbers import Integral
+import operator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._jit_internal import _overload
 
-from torch_phi._tracing import note_size
-
-INTEGERS = (int, torch.SymInt, Tensor, Integral)
+from torch_phi._eager import call, fx_proxy_among
+from torch_phi._torchscript import note_size, overload
 
 
-def per_axis(input: Tensor, size: Any, scale_factor: Any) -> tuple[Any, Any]:
-    """The size and the scale as torch takes them in eager code, with an entry for each axis."""
+def as_length(value: Any, size: Any) -> Any:
+    if isinstance(value, (int, torch.SymInt)):
+        return value
+    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_floating_point():
+        return value  # which a trace keeps open
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"interpolate: size must hold integers, but got {size!r}") from None
+
+
+def scaled_length(length: Any, scale: Any) -> Any:
+    product = length * scale
+    return product.long() if isinstance(product, Tensor) else torch.sym_int(product)
+
+
+def per_axis(
+    input: Tensor, size: Any, scale_factor: Any, mode: str, recompute: Any
+) -> tuple[Any, Any, Any]:
+    """The size, the scale and `recompute` as the operator takes them."""
+    rank = input.dim() - 2
     if size is not None:
-        if not isinstance(size, (list, tuple)):
-            size = [size] * (input.dim() - 2)
-        for length in size:
-            if not isinstance(length, INTEGERS):
-                raise TypeError(f"interpolate: size must hold integers, but got {size}")
-        note_size(size)
-    if scale_factor is not None and not isinstance(scale_factor, (list, tuple)):
-        scale_factor = [scale_factor] * (input.dim() - 2)
-    return size, scale_factor
+        given = size if isinstance(size, (list, tuple)) else [size] * rank
+        size = [as_length(length, size) for length in given]
+    if scale_factor is None:
+        return size, None, recompute
+    scales = scale_factor if isinstance(scale_factor, (list, tuple)) else [scale_factor] * rank
+    if size is None and len(scales) == rank and (recompute or mode == "area"):
+        # The scale only gives the size. As in torch, that product is made in the scale's own type,
+        # which may be NumPy's float32, a traced tensor or a symbol.
+        is_plain = all(type(scale) in (int, float) for scale in scales)
+        if not is_plain or torch.compiler.is_dynamo_compiling():
+            return [scaled_length(input.size(2 + a), scales[a]) for a in range(rank)], None, None
+    return size, scales, recompute
 
 
-@_overload
+def interpolate_eagerly(*arguments: Any) -> Tensor:
+    input, size, scale_factor, mode, align_corners, recompute, antialias, backend = arguments
+    proxy = fx_proxy_among(input, size, scale_factor)
+    if proxy is not None:  # the rank is not known yet, so the whole call is recorded
+        return proxy.tracer.create_proxy("call_function", interpolate, arguments, {})
+    size, scales, recompute = per_axis(input, size, scale_factor, mode, recompute)
+    note_size(size)
+    options = (mode, align_corners, recompute, antialias, backend)
+    return call(torch.ops.phi.interpolate, (input, size, scales, *options))
+
+
+@overload
 def interpolate(
     input: Tensor,
     size: int | None = None,
@@ -42,7 +73,7 @@ def interpolate(
     pass
 
 
-@_overload
+@overload
 def interpolate(  # noqa: F811
     input: Tensor,
     size: list[int] | None = None,
@@ -56,7 +87,7 @@ def interpolate(  # noqa: F811
     pass
 
 
-@_overload
+@overload
 def interpolate(  # noqa: F811
     input: Tensor,
     size: int | None = None,
@@ -82,16 +113,15 @@ def interpolate(  # noqa: F811
 ) -> Tensor:
     """Resizes ``input``, as ``torch.nn.functional.interpolate`` does.
 
-    Beyond that, ``antialias``, "bicubic" and "lanczos" work at every rank, and the nearest modes
-    take any type.
+    Beyond that, ``antialias``, "bicubic", "lanczos" and "inter-area" work at every rank, and the
+    nearest modes take any type.
     """
-    if not torch.jit.is_scripting():
-        sizes, scales = per_axis(input, size, scale_factor)
-    else:
+    options = (mode, align_corners, recompute_scale_factor, antialias, backend)
+    if torch.jit.is_scripting():
         sizes = [size] * (input.dim() - 2) if isinstance(size, int) else size
         scales = (
             [scale_factor] * (input.dim() - 2) if isinstance(scale_factor, float) else scale_factor
         )
-    return torch.ops.phi.interpolate(
-        input, sizes, scales, mode, align_corners, recompute_scale_factor, antialias, backend
-    )
+        return torch.ops.phi.interpolate(input, sizes, scales, *options)
+    else:
+        return interpolate_eagerly(input, size, scale_factor, *options)

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import importlib.metadata
-import importlib.util
 from pathlib import Path
 
 import torch
@@ -35,16 +34,13 @@ def preload_onednn() -> None:
 def install_shortcuts() -> None:
     """Gives each operator that returns tensors a faster binding, which TorchScript knows too."""
     calls = importlib.import_module("torch_phi._calls")
-    for name in torch._C._dispatch_get_all_op_names():
-        namespace, _, short_name = name.partition("::")
-        if namespace != "phi":
-            continue
-        operator = getattr(torch.ops.phi, short_name)
-        if {str(result.type) for result in operator.default._schema.returns} == {"Tensor"}:
-            shortcut = calls.shortcut(name, operator._op)
-            shortcut.__module__ = operator._op.__module__
+    for name in calls.operators_that_return_tensors():
+        operator = getattr(torch.ops.phi, name.removeprefix("phi::"))
+        shortcut = calls.shortcut(name, operator._op)
+        shortcut.__module__ = operator._op.__module__
+        if hasattr(torch.jit, "script"):
             torch.jit._builtins._register_builtin(shortcut, name)
-            operator._op = shortcut
+        operator._op = shortcut
 
 
 def library_path() -> Path:
@@ -55,5 +51,6 @@ def library_path() -> Path:
 check_build(PACKAGE / "built_with_torch.txt", torch.__version__)
 preload_onednn()
 torch.ops.load_library(str(LIBRARY))
-if importlib.util.find_spec("torch_phi._calls"):
+# The shortcuts lean on torch's private names. Without them, torch's own binding serves.
+with contextlib.suppress(ImportError, AttributeError, TypeError):
     install_shortcuts()

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from torch_phi._conv import eager_geometry
 from torch_phi._interpolate import per_axis
-from torch_phi._tracing import note_size
+from torch_phi._torchscript import note_size
 
 phi = torch.ops.phi
 HAS_CUDA = "cuda" in phi._build_info()
@@ -86,7 +86,10 @@ def interpolate(
 ) -> Tensor | None:
     if more or named or mode not in STOCK_RESIZE_MODES or not is_served(input):
         return None
-    sizes, scales = per_axis(input, size, scale_factor)
+    sizes, scales, recompute_scale_factor = per_axis(
+        input, size, scale_factor, mode, recompute_scale_factor
+    )
+    note_size(sizes)
     return phi._interpolate_as_stock(
         input, sizes, scales, mode, align_corners, recompute_scale_factor, antialias
     )

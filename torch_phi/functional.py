@@ -1,14 +1,16 @@
 """The operators as functions, with ``torch.nn.functional``'s names and arguments.
 
 These wrappers only pass arguments on, and can be scripted. Checks and derivatives are in C++.
+TorchScript skips the branch that it does not take, but would compile what follows an early return.
 """
 
 import torch
 from torch import Tensor
 
 from torch_phi._conv import conv_transpose2d, conv_transpose2d_int16, quantize_filter
+from torch_phi._eager import call
 from torch_phi._interpolate import interpolate
-from torch_phi._tracing import note_size
+from torch_phi._torchscript import note_size
 
 __all__ = [
     "affine_grid",
@@ -32,9 +34,12 @@ def affine_grid(
 
     ``size`` is ``[N, C, *spatial]``.
     """
-    if not torch.jit.is_scripting():
+    arguments = (theta, size, align_corners, backend)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.affine_grid(*arguments)
+    else:
         note_size(size)
-    return torch.ops.phi.affine_grid(theta, size, align_corners, backend)
+        return call(torch.ops.phi.affine_grid, arguments)
 
 
 def grid_sample(
@@ -52,9 +57,11 @@ def grid_sample(
     Points are (x, y, z), from -1 to 1 across the image, or in pixels with ``pixel_coords``.
     ``padding_mode`` is "zeros", "border", "reflection", "circular", or "constant" with ``fill``.
     """
-    return torch.ops.phi.grid_sampler(
-        input, grid, mode, padding_mode, align_corners, fill, pixel_coords, backend
-    )
+    arguments = (input, grid, mode, padding_mode, align_corners, fill, pixel_coords, backend)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.grid_sampler(*arguments)
+    else:
+        return call(torch.ops.phi.grid_sampler, arguments)
 
 
 def affine_warp(
@@ -70,9 +77,12 @@ def affine_warp(
 
     ``size`` is the output's spatial size, and defaults to the input's.
     """
-    if not torch.jit.is_scripting():
+    arguments = (input, theta, size, mode, padding_mode, align_corners, fill)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.affine_warp(*arguments)
+    else:
         note_size(size)
-    return torch.ops.phi.affine_warp(input, theta, size, mode, padding_mode, align_corners, fill)
+        return call(torch.ops.phi.affine_warp, arguments)
 
 
 def flow_warp(
@@ -86,21 +96,36 @@ def flow_warp(
 
     ``flow`` is ``[N, D, *out]``, in pixels. Its channel 0 runs along W, 1 along H and 2 along D.
     """
-    return torch.ops.phi.flow_warp(input, flow, mode, padding_mode, fill)
+    arguments = (input, flow, mode, padding_mode, fill)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.flow_warp(*arguments)
+    else:
+        return call(torch.ops.phi.flow_warp, arguments)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Merges the axes from ``start_dim`` to ``end_dim``, as a view where that is possible."""
-    return torch.ops.phi.flatten(input, start_dim, end_dim)
+    arguments = (input, start_dim, end_dim)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.flatten(*arguments)
+    else:
+        return call(torch.ops.phi.flatten, arguments)
 
 
 def reshape(input: Tensor, shape: list[int]) -> Tensor:
     """As ``torch.reshape``, except that a 0 in ``shape`` keeps the input's length on that axis."""
-    if not torch.jit.is_scripting():
+    arguments = (input, shape)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.reshape(*arguments)
+    else:
         note_size(shape)
-    return torch.ops.phi.reshape(input, shape)
+        return call(torch.ops.phi.reshape, arguments)
 
 
 def cast(input: Tensor, dtype: torch.dtype) -> Tensor:
     """A new tensor of type ``dtype``, even if that is already the input's."""
-    return torch.ops.phi.cast(input, dtype)
+    arguments = (input, dtype)
+    if torch.jit.is_scripting():
+        return torch.ops.phi.cast(*arguments)
+    else:
+        return call(torch.ops.phi.cast, arguments)

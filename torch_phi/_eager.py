@@ -1,0 +1,50 @@
+"""Calls of the operators from eager code, where arguments can be of any type."""
+
+from typing import Any
+
+import torch
+from torch.fx import Proxy
+
+
+def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
+    """torch's binding raises RuntimeError for an argument of the wrong type. This raises what
+    ``torch.nn.functional`` would."""
+    try:
+        return operator(*arguments)
+    except (RuntimeError, ValueError):
+        for i, parameter in enumerate(operator.default._schema.arguments):
+            kind, value = str(parameter.type), arguments[i]
+            if fits(value, kind) or (parameter.N and fits(value, "int")):  # N: one stands for all
+                continue
+            if "str" in kind:  # refused like any other unknown choice
+                return call(operator, (*arguments[:i], repr(value), *arguments[i + 1 :]))
+            given = repr(value) if isinstance(value, (list, tuple)) else type(value).__name__
+            raise TypeError(
+                f"{operator.__name__}: {parameter.name} must be {kind}, but got {given}"
+            ) from None
+        raise
+
+
+def fits(value: Any, kind: str) -> bool:
+    """Whether the binding takes `value` for a type of a schema."""
+    outer, _, inner = kind.removesuffix("]").partition("[")
+    if outer == "Optional":
+        return value is None or fits(value, inner)
+    if outer == "List":
+        is_sequence = hasattr(value, "__len__") and not isinstance(value, (str, dict, set))
+        return is_sequence and all(fits(entry, inner) for entry in value)
+    if kind == "int":
+        is_real = torch.is_tensor(value) and value.is_floating_point()
+        return isinstance(value, torch.dtype) or (hasattr(value, "__index__") and not is_real)
+    if kind in ("float", "bool"):
+        return hasattr(value, "__float__")
+    return isinstance(value, str if kind == "str" else torch.Tensor)
+
+
+def fx_proxy_among(*values: Any) -> Proxy | None:
+    """One of the stand-ins with which ``torch.fx`` traces, if these values or lists hold any."""
+    for value in values:
+        for entry in value if isinstance(value, (list, tuple)) else (value,):
+            if isinstance(entry, Proxy):
+                return entry
+    return None

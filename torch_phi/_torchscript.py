@@ -1,0 +1,28 @@
+"""What the wrappers need from TorchScript. Where a torch lacks a piece, only scripting is lost."""
+
+from typing import Any
+
+import torch
+
+try:
+    from torch._jit_internal import _overload as overload
+except ImportError:
+
+    def overload(func: Any) -> Any:
+        return func
+
+
+try:
+    # To TorchScript, this is an int, a tuple or a list.
+    from torch.jit.annotations import BroadcastingList2
+except ImportError:
+    from collections.abc import Sequence as BroadcastingList2  # type: ignore[assignment]
+
+__all__ = ["BroadcastingList2", "note_size", "overload"]
+
+
+def note_size(size: Any) -> None:
+    """Called just before an operator that takes `size`, so that lengths from other tensors' shapes
+    stay open under ``torch.jit.trace``. There, such lengths are tensors."""
+    if size is not None and torch.jit.is_tracing():
+        torch.ops.phi._trace_size([n if torch.is_tensor(n) else torch.full((), n) for n in size])
