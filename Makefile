@@ -1,9 +1,9 @@
 # Every target sets up .venv and builds what it needs, except the gpu- ones, which work offline.
-# TORCH picks the torch for a new .venv, as in `make test TORCH=torch==2.13.0`.
+# TORCH picks the torch for a new .venv, as in `make test TORCH=torch==2.13.0`. VENV names another.
 
 PYTHON ?= python3
 TORCH ?= torch torchvision
-VENV := $(CURDIR)/.venv
+VENV ?= $(CURDIR)/.venv
 RUN := PATH="$(VENV)/bin:$$PATH"
 export MAX_JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PIP := $(RUN) python -m pip install -q
