@@ -24,6 +24,7 @@ TORCH_RELEASE = torch.__version__.split("+")[0]
 IS_X86 = platform.machine() in ("x86_64", "AMD64")
 STRICT = os.environ.get("TORCH_PHI_WERROR") == "1"
 
+LIBRARY_PARTS = ["autograd", "ops", "switching", "kernels", "cpu"]
 CXX_FLAGS = ["-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-Wall", "-Wextra"]
 CXX_FLAGS += ["-Wframe-larger-than=24000"]  # a caller's thread may have only 128 KB of stack
 CXX_FLAGS += ["-Wno-psabi", "-DAT_PER_OPERATOR_HEADERS", *(["-Werror"] if STRICT else [])]
@@ -212,9 +213,7 @@ def operator_library(optional: list[Dependency]) -> Extension:
         "torch_phi.libtorch_phi",
         sources=[
             *(source for dependency in optional for source in dependency.sources),
-            *files(
-                "csrc/autograd/*.cpp", "csrc/ops/*.cpp", "csrc/kernels/*.cpp", "csrc/cpu/**/*.cpp"
-            ),
+            *files(*(f"csrc/{part}/**/*.cpp" for part in LIBRARY_PARTS)),
         ],
         include_dirs=[str(ROOT / "csrc")],
         library_dirs=[str(folder) for folder in libraries],

@@ -5,6 +5,7 @@
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv_transpose2d.h>
 #include <ATen/ops/zeros.h>
+#include <c10/util/ScopeExit.h>
 
 #include "ops/devices.h"
 #include "ops/outputs.h"
@@ -50,17 +51,14 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
   return shape;
 }
 
-Tensor& activate_in_place(Tensor& out, Activation activation) {
-  return activation == Activation::Relu      ? out.relu_()
-         : activation == Activation::Tanh    ? out.tanh_()
-         : activation == Activation::Sigmoid ? out.sigmoid_()
-                                             : out;
-}
+thread_local bool handing_over = false;
 
 // cuDNN's default, TF32, keeps 11 bits of each operand. `all_bits` forbids that.
 Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias& bias,
                const ConvOptions& options, bool all_bits) {
   const Tensor input = with_plain_strides(given_input), weight = with_plain_strides(given_weight);
+  handing_over = true;
+  const auto afterwards = c10::make_scope_exit([] { handing_over = false; });
   const AtenGeometry aten(options);
   const Bias& inner_bias = aten.margins.empty() ? bias : Bias();
   const at::Context& flags = at::globalContext();
@@ -227,6 +225,17 @@ Tensor with_plain_strides(const Tensor& tensor) {
   const Tensor in_order = channels_last ? tensor.movedim(1, -1) : tensor;
   const Tensor dense = in_order.contiguous().view(-1).view(in_order.sizes());
   return channels_last ? dense.movedim(-1, 1) : dense;
+}
+
+bool is_handing_over_to_aten() {
+  return handing_over;
+}
+
+Tensor& activate_in_place(Tensor& out, Activation activation) {
+  return activation == Activation::Relu      ? out.relu_()
+         : activation == Activation::Tanh    ? out.tanh_()
+         : activation == Activation::Sigmoid ? out.sigmoid_()
+                                             : out;
 }
 
 Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,

@@ -25,6 +25,11 @@ struct ConvOptions {
             after[0],  after[1],  groups,      int(activation), channels_last, int(backend)};
   }
   static ConvOptions decode(c10::IntArrayRef options);
+
+  // From the arguments of conv_transpose2d.
+  static ConvOptions parse(c10::IntArrayRef stride, c10::IntArrayRef padding,
+                           c10::IntArrayRef output_padding, int64_t groups,
+                           c10::IntArrayRef dilation, std::optional<std::string_view> activation);
 };
 
 // The same geometry in ATen's terms. Where its symmetric padding cannot express it, ATen cuts only
@@ -50,6 +55,11 @@ at::Tensor conv_transpose(const at::Tensor& input, const at::Tensor& weight,
 at::Tensor conv_transpose_by_aten(const at::Tensor& input, const at::Tensor& weight,
                                   const std::optional<at::Tensor>& bias,
                                   const ConvOptions& options);
+
+// Whether this thread is inside a call that ours has passed to ATen's, which must not pass it back.
+bool is_handing_over_to_aten();
+
+at::Tensor& activate_in_place(at::Tensor& out, Activation activation);
 
 // Returns the result and its largest magnitude. `weight` and `bias` are float32, and the result
 // has the type `dtype`.

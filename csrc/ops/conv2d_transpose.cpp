@@ -1,9 +1,11 @@
-// conv2d_transpose, and its form with int16 filters.
+// conv2d_transpose, its form with int16 filters, and the layer that fuse() makes of either.
 #include <ATen/TensorOperators.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/batch_norm.h>
 
 #include "ops/conv.h"
 #include "ops/outputs.h"
+#include "ops/stock.h"
 
 namespace torch_phi {
 namespace {
@@ -21,41 +23,11 @@ ConvOptions::Pair pair_of(const char* name, IntArrayRef values) {
   return {values.front(), values.back()};
 }
 
-ConvOptions parse_options(IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
-                          int64_t groups, IntArrayRef dilation,
-                          std::optional<std::string_view> activation) {
-  constexpr Named<Activation> kActivations[] = {
-      {"relu", Activation::Relu}, {"tanh", Activation::Tanh}, {"sigmoid", Activation::Sigmoid}};
-  ConvOptions options{};
-  options.stride = pair_of("stride", stride);
-  options.dilation = pair_of("dilation", dilation);
-  options.groups = groups;
-  if (activation) options.activation = parse_choice(kOp, "activation", *activation, kActivations);
-  const size_t sides = padding.size();
-  TORCH_CHECK((sides == 1 || sides == 2 || sides == 4) &&
-                  *std::min_element(padding.begin(), padding.end()) >= 0,
-              kOp, ": padding must be one number, (H, W) or (top, bottom, left, right), none of ",
-              "them negative, but got ", padding);
-  options.before =
-      sides == 4 ? ConvOptions::Pair{padding[0], padding[2]} : pair_of("padding", padding);
-  options.after = sides == 4 ? ConvOptions::Pair{padding[1], padding[3]} : options.before;
-  options = ConvOptions::decode(options.encode());  // checks the ranges
-  const auto extra = pair_of("output_padding", output_padding);
-  for (int a = 0; a < 2; ++a) {
-    TORCH_CHECK(extra[a] >= 0 && extra[a] < std::max(options.stride[a], options.dilation[a]), kOp,
-                ": output_padding must be at least 0, and less than stride or dilation, but got ",
-                output_padding, " with stride ", stride, " and dilation ", dilation);
-    options.after[a] -= extra[a];
-  }
-  return options;
-}
-
 // As in torch, a channels-last weight also gives a channels-last result.
 bool gives_channels_last(const Tensor& input, const Tensor& weight, bool as_stock) {
-  const auto suggests = [](const Tensor& tensor) {
-    return tensor.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
-  };
-  return suggests(weight) || (as_stock ? suggests(input) : is_channels_last(input));
+  if (as_stock) return stock::convolves_channels_last(input, weight);
+  return is_channels_last(input) ||
+         weight.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
 }
 
 Tensor batched(const Tensor& input) {
@@ -67,10 +39,8 @@ Tensor batched_as(const Tensor& input, const Tensor& out) {
 }
 
 Tensor autocast(const Tensor& tensor) {
+  if (!stock::is_autocast(tensor)) return tensor;
   const c10::DeviceType device = tensor.device().type();
-  if (!at::autocast::is_autocast_available(device) || !at::autocast::is_autocast_enabled(device)) {
-    return tensor;
-  }
   return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), tensor, device);
 }
 
@@ -80,7 +50,7 @@ Tensor conv2d_transpose(const Tensor& input, const Tensor& weight, const Bias& b
                         int64_t groups, IntArrayRef dilation,
                         std::optional<std::string_view> activation, std::string_view backend) {
   ConvOptions options =
-      parse_options(stride, padding, output_padding, groups, dilation, activation);
+      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
   options.backend = parse_backend(kOp, backend, Backend::Native);
   const Tensor x = autocast(batched(input));
   options.channels_last = gives_channels_last(x, weight, AsStock);
@@ -117,15 +87,20 @@ std::tuple<Tensor, Tensor> quantize_filter(const Tensor& weight) {
   return {levels.nan_to_num_(kLargestLevel).to(at::kShort), range.unsqueeze(0)};
 }
 
+Tensor dequantized(const Tensor& filter, const Tensor& filter_max, const Tensor& input) {
+  TORCH_CHECK(filter.scalar_type() == at::kShort,
+              "conv_transpose2d_int16: filter must be int16, as quantize_filter gives it, but got ",
+              filter.scalar_type());
+  return filter.to(at::kFloat).mul_(range_from("filter_max", filter_max, input) / kLargestLevel);
+}
+
 std::tuple<Tensor, Tensor> conv2d_transpose_int16(
     const Tensor& input, const Tensor& filter, const Tensor& filter_max, const Bias& bias,
     IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
     IntArrayRef dilation, std::optional<std::string_view> activation, const Bias& x_max) {
   ConvOptions options =
-      parse_options(stride, padding, output_padding, groups, dilation, activation);
-  TORCH_CHECK(filter.scalar_type() == at::kShort,
-              "conv_transpose2d_int16: filter must be int16, as quantize_filter gives it, but got ",
-              filter.scalar_type());
+      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
+  const Tensor weight = dequantized(filter, filter_max, input);
   if (bias) check_floating("conv_transpose2d_int16", "bias", *bias);
   Tensor x = batched(input);
   options.channels_last = gives_channels_last(x, filter, false);
@@ -133,14 +108,113 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
     const Tensor range = range_from("x_max", *x_max, input).detach().clamp_min(0);
     x = to_levels(x, range).mul_(range / kLargestLevel);
   }
-  const Tensor step = range_from("filter_max", filter_max, input) / kLargestLevel;
-  const auto [out, out_max] =
-      conv_transpose_measured(x, filter.to(at::kFloat).mul_(step),
-                              bias ? bias->to(at::kFloat) : Bias(), options, input.scalar_type());
+  const auto [out, out_max] = conv_transpose_measured(
+      x, weight, bias ? bias->to(at::kFloat) : Bias(), options, input.scalar_type());
   return {batched_as(input, out), out_max};
 }
 
+// A batch norm in evaluation mode.
+struct Norm {
+  const Tensor &mean, &variance;
+  const Bias &gain, &shift;
+  double eps;
+
+  // Changes a layer so that its result is normalised. They become at least float32.
+  void fold_into(Tensor& weight, Bias& bias, int64_t groups) const {
+    const at::ScalarType wide = c10::promoteTypes(weight.scalar_type(), at::kFloat);
+    Tensor factor = (variance.to(wide) + eps).rsqrt();
+    if (gain) factor = factor * *gain;
+    const Tensor offset = (bias ? bias->to(wide) - mean : -mean.to(wide)) * factor;
+    bias = shift ? offset + *shift : offset;
+    weight = (weight.unflatten(0, {groups, -1}) * factor.view({groups, 1, -1, 1, 1})).flatten(0, 1);
+  }
+};
+
+// A norm takes one pass, over the weights or over the result. Unknown sizes count as large.
+bool has_fewer_weights_than_outputs(const Tensor& input, const Tensor& weight,
+                                    const ConvOptions& options) {
+  if (input.dim() != 4 || weight.dim() != 4) return false;
+  const c10::SymInt outputs = input.sym_size(0) * weight.sym_size(1) * options.groups *
+                              input.sym_size(2) * options.stride[0] * input.sym_size(3) *
+                              options.stride[1];
+  return weight.sym_numel().maybe_as_int().value_or(0) <=
+         outputs.maybe_as_int().value_or(INT64_MAX);
+}
+
+// torch's layer, batch norm and activation as one. Nothing is kept between calls, so it follows
+// every change to them. With `filter_max`, `weight` is an int16 filter.
+Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias& given_bias,
+                    IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
+                    int64_t groups, IntArrayRef dilation,
+                    std::optional<std::string_view> activation, const Bias& mean,
+                    const Bias& variance, const Bias& gain, const Bias& shift, double eps,
+                    const Bias& filter_max) {
+  ConvOptions options =
+      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
+  const Tensor x = autocast(batched(input));
+  const at::ScalarType type = x.scalar_type();
+  options.channels_last = stock::convolves_channels_last(x, given_weight);
+  Tensor weight = filter_max ? dequantized(given_weight, *filter_max, input) : given_weight;
+  Bias bias = given_bias;
+  TORCH_CHECK(filter_max || type == weight.scalar_type() || stock::is_autocast(weight), kOp,
+              ": weight must be ", type, " for this input, but got ", weight.scalar_type());
+
+  const bool has_norm = mean && variance;
+  TORCH_CHECK_VALUE(!has_norm || input.dim() == 4, kOp,
+                    ": a batch norm needs an input with 4 axes, but got ", input.sym_sizes());
+  const bool folds = has_norm && has_fewer_weights_than_outputs(x, weight, options);
+  if (folds) Norm{*mean, *variance, gain, shift, eps}.fold_into(weight, bias, groups);
+  const bool normalises_result = has_norm && !folds;
+  const Activation last =
+      normalises_result ? std::exchange(options.activation, Activation::None) : Activation::None;
+
+  // The int16 operator has no gradient, which a compiler would ask for even if nobody else does.
+  const bool records = at::GradMode::is_enabled() && (x.requires_grad() || weight.requires_grad() ||
+                                                      (bias && bias->requires_grad()));
+  const bool sums_as_int16 = filter_max && !records && (type == at::kFloat || type == at::kHalf);
+  const at::ScalarType weight_type = sums_as_int16 ? at::kFloat : type;
+  weight = weight.to(weight_type);
+  if (bias) bias = bias->to(weight_type);
+  Tensor out = sums_as_int16 ? std::get<0>(conv_transpose_measured(x, weight, bias, options, type))
+               : is_floating(type) ? conv_transpose(x, weight, bias, options)
+                                   : conv_transpose_by_aten(x, weight, bias, options);
+  if (normalises_result) {
+    out = at::batch_norm(out, gain, shift, mean, variance, /*training=*/false, 0, eps,
+                         at::globalContext().userEnabledCuDNN());
+  }
+  return batched_as(input, activate_in_place(out, last));
+}
+
 }  // namespace
+
+ConvOptions ConvOptions::parse(IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
+                               int64_t groups, IntArrayRef dilation,
+                               std::optional<std::string_view> activation) {
+  constexpr Named<Activation> kActivations[] = {
+      {"relu", Activation::Relu}, {"tanh", Activation::Tanh}, {"sigmoid", Activation::Sigmoid}};
+  ConvOptions options{};
+  options.stride = pair_of("stride", stride);
+  options.dilation = pair_of("dilation", dilation);
+  options.groups = groups;
+  if (activation) options.activation = parse_choice(kOp, "activation", *activation, kActivations);
+  const size_t sides = padding.size();
+  TORCH_CHECK((sides == 1 || sides == 2 || sides == 4) &&
+                  *std::min_element(padding.begin(), padding.end()) >= 0,
+              kOp, ": padding must be one number, (H, W) or (top, bottom, left, right), none of ",
+              "them negative, but got ", padding);
+  options.before =
+      sides == 4 ? ConvOptions::Pair{padding[0], padding[2]} : pair_of("padding", padding);
+  options.after = sides == 4 ? ConvOptions::Pair{padding[1], padding[3]} : options.before;
+  options = ConvOptions::decode(options.encode());  // checks the ranges
+  const auto extra = pair_of("output_padding", output_padding);
+  for (int a = 0; a < 2; ++a) {
+    TORCH_CHECK(extra[a] >= 0 && extra[a] < std::max(options.stride[a], options.dilation[a]), kOp,
+                ": output_padding must be at least 0, and less than stride or dilation, but got ",
+                output_padding, " with stride ", stride, " and dilation ", dilation);
+    options.after[a] -= extra[a];
+  }
+  return options;
+}
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   const std::string shared =
@@ -153,6 +227,12 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_composite<conv2d_transpose_int16>(
       library, "conv2d_transpose_int16(Tensor input, Tensor filter, Tensor filter_max, " + shared +
                    "Tensor? x_max=None) -> (Tensor, Tensor)");
+  define_composite<merged_layer>(
+      library,
+      "_conv_transpose_merged(Tensor input, Tensor weight, Tensor? bias, int[] stride, "
+      "int[] padding, int[] output_padding, int groups, int[] dilation, str? activation=None, "
+      "Tensor? mean=None, Tensor? variance=None, Tensor? gain=None, Tensor? shift=None, "
+      "float eps=0.0, Tensor? filter_max=None) -> Tensor");
   define_composite<quantize_filter>(library, "quantize_filter(Tensor weight) -> (Tensor, Tensor)");
 }
 

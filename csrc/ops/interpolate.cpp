@@ -77,8 +77,13 @@ Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
       rule_for_unchanged_axes(mode.filter, antialias, input.scalar_type()),
       AsStock ? stock::resizes_channels_last(input, mode.filter) : is_channels_last(input),
       parse_backend(kOp, backend, Backend::Onednn)};
-  return resize(AsStock ? stock::autocast_for_resize(input, mode.filter) : input, lengths,
-                size || recompute ? c10::ArrayRef<double>() : *scale_factor, options);
+  const auto scales = size || recompute ? c10::ArrayRef<double>() : *scale_factor;
+  if (!AsStock) return resize(input, lengths, scales, options);
+  stock::check_has_resizer(rank, options);
+  if (stock::depends_on_path(input.sym_sizes().slice(2), lengths, scales, options)) {
+    return stock::resize(input, scales, options);
+  }
+  return resize(stock::autocast_for_resize(input, mode.filter), lengths, scales, options);
 }
 
 }  // namespace

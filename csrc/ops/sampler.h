@@ -32,6 +32,10 @@ struct SamplerOptions {
 at::Tensor sample(const at::Tensor& input, const at::Tensor& coords, c10::SymIntArrayRef size,
                   const SamplerOptions& options, double fill);
 
+// The same, for complex images too.
+at::Tensor warp(const at::Tensor& input, const at::Tensor& coords, c10::SymIntArrayRef size,
+                const SamplerOptions& options, double fill);
+
 at::Tensor scatter(const at::Tensor& grad, const at::Tensor& coords,
                    c10::SymIntArrayRef input_shape, const SamplerOptions& options);
 

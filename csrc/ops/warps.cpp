@@ -30,13 +30,6 @@ SamplerOptions parse_options(Source source, const Tensor& input, std::string_vie
   return options;
 }
 
-Tensor warp(const Tensor& input, const Tensor& coords, c10::SymIntArrayRef size,
-            const SamplerOptions& options, double fill) {
-  if (!input.is_complex()) return sample(input, coords, size, options, fill);
-  return at::complex(sample(at::real(input), coords, size, options, fill),
-                     sample(at::imag(input), coords, size, options, 0));
-}
-
 template <bool AsStock>
 Tensor grid_sampler(const Tensor& input, const Tensor& grid, std::string_view mode,
                     std::string_view padding_mode, std::optional<bool> align_corners, double fill,
@@ -70,6 +63,13 @@ Tensor flow_warp(const Tensor& input, const Tensor& flow, std::string_view mode,
 }
 
 }  // namespace
+
+Tensor warp(const Tensor& input, const Tensor& coords, c10::SymIntArrayRef size,
+            const SamplerOptions& options, double fill) {
+  if (!input.is_complex()) return sample(input, coords, size, options, fill);
+  return at::complex(sample(at::real(input), coords, size, options, fill),
+                     sample(at::imag(input), coords, size, options, 0));
+}
 
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   const std::string signature =
