@@ -1,4 +1,4 @@
-"""Other people's models, with and without override(). None of them downloads anything."""
+"""Other people's models, with and without enable(). None of them downloads anything."""
 
 from collections.abc import Callable
 from functools import partial
@@ -64,8 +64,27 @@ def monai_registration(side: int) -> Model:
     return lambda x, velocity: warp(x, integrate(velocity)), [image(shape), smooth_flow(shape)]
 
 
+def monai_rotate(side: int) -> Model:
+    from monai.data import MetaTensor
+    from monai.transforms import Rotate
+
+    rotate = Rotate((0.3, 0.1, 0.2))
+    return lambda x: rotate(MetaTensor(x)).as_subclass(Tensor), [image((1, 1, *[side // 4] * 3))[0]]
+
+
+def segformer(side: int) -> Model:
+    from transformers import SegformerConfig, SegformerForSemanticSegmentation
+
+    model = SegformerForSemanticSegmentation(SegformerConfig.from_dict({"num_labels": 150})).eval()
+
+    def scores(x: Tensor) -> Tensor:
+        return torch.nn.functional.interpolate(model(x).logits, x.shape[2:], mode="bilinear")
+
+    return scores, [image((1, 3, side, side))]
+
+
 def tiny_transformer(side: int) -> Model:
-    """It samples nothing, and so shows what the mode costs on every other torch call."""
+    """It samples nothing, and so shows what the switch costs on every other torch call."""
     return torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval(), [image((1, 8, 32))]
 
 
@@ -76,6 +95,8 @@ MODELS: dict[str, Callable[[int], Model]] = {
     "v2 transforms": transforms,
     "kornia": kornia_warps,
     "MONAI": monai_registration,
+    "MONAI Rotate": monai_rotate,
+    "SegFormer": segformer,
     "tiny transformer layer": tiny_transformer,
 }
 
@@ -83,7 +104,20 @@ MODELS: dict[str, Callable[[int], Model]] = {
 def infer(name: str) -> Case:
     function, inputs = MODELS[name](384)
     stock = torch.no_grad()(lambda: function(*inputs))
-    return Case(inputs, {OURS: torch_phi.override()(stock), STOCK: stock})
+
+    def switched() -> Tensor:
+        torch_phi.enable()
+        try:
+            return stock()
+        finally:
+            torch_phi.disable()
+
+    return Case(inputs, {OURS: switched, STOCK: stock})
 
 
-END_TO_END: Table = {name: partial(infer, name) for name in MODELS}
+# MONAI cannot be imported without TorchScript.
+END_TO_END: Table = {
+    name: partial(infer, name)
+    for name in MODELS
+    if "MONAI" not in name or hasattr(torch.jit, "script")
+}

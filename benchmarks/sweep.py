@@ -8,6 +8,7 @@ import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -41,7 +42,8 @@ def interfaces_of(call: Call) -> list[str]:
     return [
         "torch.ops",
         *["wrapper"] * bool(call.wrapper),
-        *["module", "TorchScript"] * bool(call.module),
+        *["module"] * bool(call.module),
+        *["TorchScript"] * (bool(call.module) and hasattr(torch.jit, "script")),
         *["override"] * call.in_stock,
     ]
 
@@ -65,8 +67,9 @@ def through(interface: str, call: Call) -> dict[str, Run]:
         inputs = tensors[: len(tensors) - call.held]
         modules: dict[str, Function] = {OURS: call.module, STOCK: StockModule(call)}
         if interface == "TorchScript":
-            traced = torch.jit.trace(modules[STOCK], inputs, check_trace=False)
-            modules = {OURS: torch.jit.script(call.module), STOCK: traced}
+            jit: Any = torch.jit
+            traced = jit.trace(modules[STOCK], inputs, check_trace=False)
+            modules = {OURS: jit.script(call.module), STOCK: traced}
         return {who: partial(module, *inputs) for who, module in modules.items()}
     operator = getattr(torch.ops.phi, call.operator)
     function = call.wrapper if call.wrapper and interface == "wrapper" else operator

@@ -1,6 +1,7 @@
 """Inputs and comparisons that several test files use."""
 
 import contextlib
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -115,6 +116,33 @@ def threads(count):
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def enabled():
+    torch_phi.enable()
+    try:
+        yield
+    finally:
+        torch_phi.disable()
+
+
+def operators_run(run):
+    """The name of every operator that `run` calls, at any depth."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        run()
+    return [event.name for event in profile.events()]
+
+
+def runs_ours(run):
+    return any(name.startswith("phi::") for name in operators_run(run))
+
+
+def pickled(value):
+    stored = io.BytesIO()
+    torch.save(value, stored)
+    stored.seek(0)
+    return torch.load(stored, weights_only=False)
 
 
 def with_scripted(module):

@@ -76,7 +76,6 @@ AS_STOCK = [
     ("interpolate", (X, torch.tensor([3, 4])), {}, "size must hold integers"),
     ("interpolate", (X, None, "2"), {}, "scale_factor must be"),
     ("interpolate", (X, 3), {"mode": 2}, "mode must be .* got '2'"),
-    ("interpolate", (X, 3), {"mode": "inter-area", "align_corners": True}, "align_corners"),
     ("conv_transpose2d", (X, None), {}, "weight must be Tensor"),
     ("conv_transpose2d", (X, WEIGHT, [0.0, 0.0]), {}, "bias must be"),
     ("conv_transpose2d", (X, WEIGHT), {"stride": 1.5}, "stride must be"),
@@ -86,6 +85,7 @@ AS_STOCK = [
 
 OURS = [
     (lambda: phi.grid_sample(X, GRID, fill=1.0), "fill=1 needs padding_mode='constant'"),
+    (lambda: phi.interpolate(X, 3, mode="inter-area", align_corners=True), "align_corners"),
     (lambda: phi.grid_sample(X, GRID, backend="gpu"), "backend must be"),
     (lambda: phi.grid_sample(X, GRID, backend="onednn"), "does not call that library"),
     (lambda: phi.grid_sample(X, GRID, backend="cudnn"), "backend='cudnn' cannot .*CUDA"),

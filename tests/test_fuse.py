@@ -1,12 +1,12 @@
-"""fuse, and the transposed convolution modules."""
+"""convert and fuse on modules, and the transposed convolution modules."""
 
 import copy
-import io
+import threading
+from functools import partial
 
 import pytest
 import torch
-import torch.nn.functional as F
-from support import with_scripted
+from support import laid_out, operators_run, pickled, runs_ours, with_scripted
 from torch import nn
 
 import torch_phi
@@ -25,193 +25,173 @@ def norm():
     return layer
 
 
-class Block(nn.Module):
+def stage():
+    return nn.Sequential(conv(), norm(), nn.ReLU(inplace=True))
+
+
+class Stage(nn.Sequential):
+    def __init__(self):
+        super().__init__(conv(), nn.Identity(), norm(), nn.Dropout(), nn.Tanh())
+
+
+class Odd(nn.Module):
+    """Every way in which a layer is used other than by a call of its Sequential."""
+
     def __init__(self):
         super().__init__()
-        self.up, self.norm, self.relu = conv(), norm(), nn.ReLU()
-        self.body = nn.Sequential(conv(), norm(), nn.Tanh())
-
-    def describe(self):
-        return "still here"
-
-
-class Functional(Block):
-    def forward(self, x):
-        return F.relu(self.norm(self.up(x, output_size=[10, 9]))) + 1
-
-
-class SharedActivation(Block):
-    def forward(self, x):
-        return self.relu(self.relu(self.norm(self.up(x))) - 0.5)
-
-
-class UsedTwice(Block):
-    def forward(self, x):
-        y = self.up(x)
-        return self.norm(y) + y
-
-
-class SharedNorm(Block):
-    def forward(self, x):
-        return self.norm(self.up(self.norm(x)))
-
-
-class CalledTwice(Block):
-    def forward(self, x):
-        return self.up(self.norm(self.up(x)))
-
-
-class ReadsWeight(Block):
-    def forward(self, x):
-        return self.norm(self.up(x)) * self.up.weight.sum()
-
-
-class Stashes(Block):
-    def forward(self, x):
-        self.seen = self.up(x)
-        return self.norm(self.seen)
-
-
-class Branches(Block):
-    def forward(self, x):
-        return self.body(x) if x.sum() > 0 else self.body(-x)
-
-
-class TapsItsBody(Block):
-    def forward(self, x):
-        return self.body[0](x) if x.sum() != 0 else self.body(x)
-
-
-class Optional(Block):
-    def forward(self, x, skip=None):
-        y = self.up(x)
-        return y if skip is None else self.norm(y)
-
-
-class RequiredSkip(Block):
-    def forward(self, x, skip):
-        y = self.up(x)
-        return y if skip is None else self.norm(y)
-
-
-class PassesNone(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.block = RequiredSkip()
-
-    def forward(self, x):
-        return self.block(x, None) if x.sum() != 0 else x
-
-
-class EditsInPlace(Block):
-    def forward(self, x):
-        kept = y = F.relu(self.up(x)) * 1
-        y += 1
-        return kept
-
-
-class WalksItsStages(Block):
-    def __init__(self):
-        super().__init__()
-        self.stages = nn.ModuleList([nn.Sequential(conv(), norm())])
-
-    def forward(self, x):
-        return next(layer(x) for stage in self.stages for layer in stage if x.sum() != 0)
-
-
-class ChecksTypes(Block):
-    def forward(self, x):
-        return self.body(x) if isinstance(x, torch.Tensor) else x
-
-
-class TapsALeaf(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.block = ChecksTypes()
-
-    def forward(self, x):
-        return self.block(x) + self.block.body[0](x)
-
-
-class HasLogits(Block):
-    def forward(self, x):
-        return self.logits(x).sigmoid()
+        self.body, self.up, self.tied = stage(), conv(), conv()
+        self.tied.weight = self.body[0].weight
+        self.held = [self.body[1]]
+        self.raw = False
 
     def logits(self, x):
-        return self.norm(self.up(x))
+        return self.body[:2](x)
+
+    @torch.no_grad()
+    def forward(self, x, batch=None):
+        self.seen = self.body[0](x)
+        if self.raw or (batch or {}).get("skip") is not None or x.dtype == torch.float64:
+            return self.seen
+        return self.body(x) + self.held[0](self.up(x)) * self.tied.weight.sum() + self.tied(x)
 
 
-def test_other_methods_keep_their_results():
-    model = nn.Sequential(HasLogits()).eval()
-    fused = torch_phi.fuse(model)
-    assert isinstance(fused[0].norm, nn.Identity)
-    torch.testing.assert_close((fused(X), fused[0].logits(X)), (model(X), model[0].logits(X)))
+both_precisions = pytest.mark.parametrize("int16", [False, True])
 
 
-def operators_run(model):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        model(X)
-    return [event.name for event in profile.events() if event.cpu_parent is None]
+def assert_same(actual, expected, int16=False):
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-3 if int16 else 1e-5)
+
+
+@both_precisions
+def test_the_copy_answers_as_the_original_does(int16):
+    model = Odd().eval()
+    model.result = model.up(X)  # which deepcopy refuses
+    before = copy.deepcopy(model.state_dict())
+    fused = torch_phi.fuse(model, int16)
+    torch.testing.assert_close(model.state_dict(), before)
+
+    def answers(m):
+        results = [m(X), m.seen, m.logits(X), m(X, {"skip": 1}), m.body[0].weight, m.body[1](X)]
+        m.body[1].eps = 0.5
+        m.body[1].running_mean.data += 1
+        results.append(m(X))
+        m.body[2] = nn.Tanh()
+        results.append(m(X))
+        results.append(m.train()(X))
+        results.append(m.double()(X.double()))
+        m.raw = True
+        return [*results, m.float()(X)]
+
+    assert_same(answers(fused), answers(model), int16)
 
 
 @pytest.mark.parametrize(
-    ("kind", "norms", "activations"),
+    ("kind", "merged"),
     [
-        (lambda: nn.Sequential(nn.Sequential(conv(), norm()), nn.Sigmoid(), conv()), 0, 0),
-        (conv, 0, 0),
-        (Functional, 0, 0),
-        (SharedActivation, 0, 1),
-        (UsedTwice, 1, 0),
-        (SharedNorm, 2, 0),
-        (CalledTwice, 1, 0),
-        (ReadsWeight, 1, 0),
-        (Stashes, 1, 0),
-        (Branches, 0, 0),
-        (TapsItsBody, 0, 0),
-        (Optional, 0, 0),
-        (PassesNone, 0, 0),
-        (EditsInPlace, 0, 1),
-        (WalksItsStages, 0, 0),
-        (TapsALeaf, 1, 1),
+        (stage, 1),
+        (Stage, 1),
+        (lambda: nn.Sequential(nn.Sequential(conv(), norm()), nn.Sigmoid(), conv(), nn.Tanh()), 2),
+        (lambda: nn.Sequential(nn.ConvTranspose2d(4, 4, [3, 3], [2], [1]), norm(), nn.ReLU()), 1),
+        (lambda: nn.Sequential(conv(), nn.BatchNorm2d(4, affine=False)), 1),
     ],
 )
-@pytest.mark.parametrize("int16", [False, True])
-def test_fuses_what_is_safe_and_no_more(kind, norms, activations, int16):
+@both_precisions
+def test_a_sequence_runs_its_layers_as_one(kind, merged, int16):
     model = kind().eval()
-    before = copy.deepcopy(model.state_dict())
-    fused = torch_phi.fuse(model, int16=int16)
-    torch.testing.assert_close(model.state_dict(), before)
-    torch.testing.assert_close(fused(X), model(X), rtol=0, atol=1e-4 if int16 else 1e-5)
-    names = operators_run(fused)
-    assert any(name.startswith("phi::conv2d_transpose") for name in names)
-    assert names.count("aten::batch_norm") == norms
-    assert (
-        sum(name in ("aten::relu", "aten::tanh", "aten::sigmoid") for name in names) == activations
-    )
+    fused = torch_phi.fuse(model, int16)
+    assert_same(fused(X), model(X), int16)
+    names = operators_run(partial(fused, X))
+    assert names.count("phi::_conv_transpose_merged") == merged
+    assert not {"aten::batch_norm", "aten::relu", "aten::relu_", "aten::tanh"} & set(names)
 
 
-def test_hooks_still_see_what_they_saw():
-    model, seen = nn.Sequential(conv(), norm(), nn.ReLU()).eval(), []
-    model[1].register_forward_hook(lambda module, given, out: seen.append((given[0], out)))
-    model(X), torch_phi.fuse(model)(X)
-    torch.testing.assert_close(*seen)
+@both_precisions
+def test_a_layer_with_more_weights_than_outputs(int16):
+    model = nn.Sequential(nn.ConvTranspose2d(64, 4, 4), norm(), nn.Tanh()).eval()
+    x = torch.randn(1, 64, 1, 1)
+    assert_same(torch_phi.fuse(model, int16)(x), model(x), int16)
 
 
-@pytest.mark.parametrize("kind", [Functional, SharedActivation, Branches])
-@pytest.mark.parametrize("int16", [False, True])
-def test_the_copy_can_be_stored_and_moved(kind, int16):
-    fused = torch_phi.fuse(kind().eval(), int16=int16)
-    assert isinstance(fused, kind) and fused.describe() == "still here"
-    reloaded = torch_phi.fuse(kind().eval(), int16=int16)
+def test_gradients_reach_the_layers_that_were_merged():
+    model = stage().eval()
+    gradients = [
+        torch.autograd.grad(each(X).square().sum(), list(each.parameters()))
+        for each in (torch_phi.fuse(model), model)
+    ]
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("place", [0, 1, 2, "everywhere"])
+def test_hooks_see_what_they_would_have(place):
+    model, seen = stage().eval(), []
+    for each in (model, torch_phi.fuse(model)):
+        seen.append([])
+        everywhere = nn.modules.module.register_module_forward_hook
+        register = everywhere if place == "everywhere" else each[place].register_forward_hook
+        with register(lambda module, given, out: seen[-1].append(out.clone())):
+            each(X)
+    assert_same(*seen)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize("wrap", [nn.utils.weight_norm, nn.utils.parametrizations.weight_norm])
+@both_precisions
+def test_weight_norm(wrap, int16):
+    model = nn.Sequential(wrap(conv()), norm(), nn.ReLU()).eval()
+    assert_same(torch_phi.fuse(model, int16)(X), model(X))
+
+
+@both_precisions
+def test_autocast_and_other_types(int16):
+    model = stage().eval()
+    fused = torch_phi.fuse(model, int16)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(fused(X), model(X), rtol=0, atol=0.05)
+    for dtype in (torch.float64, torch.float16, torch.bfloat16):
+        layer = torch_phi.fuse(conv().eval(), int16).to(dtype)
+        assert next(layer.parameters()).dtype == layer(X.to(dtype)).dtype == dtype
+        torch.testing.assert_close(
+            fused.to(dtype)(X.to(dtype)).float(), model(X), rtol=0, atol=0.05
+        )
+
+
+@pytest.mark.parametrize("kind", [stage, Stage])
+@both_precisions
+def test_the_copy_can_be_stored_compiled_and_exported(kind, int16):
+    model = kind().eval()
+    fused = torch_phi.fuse(model, int16)
+    assert isinstance(fused, type(model))
+    reloaded = torch_phi.fuse(kind().eval(), int16)
     reloaded.load_state_dict(fused.state_dict())
-    stored = io.BytesIO()
-    torch.save(fused, stored)
-    stored.seek(0)
-    unpickled = torch.load(stored, weights_only=False)
-    for other in (*with_scripted(fused), copy.deepcopy(fused), reloaded, unpickled):
-        assert torch.equal(other(X), fused(X))
-    dtype = torch.float16 if int16 else torch.float64
-    torch.testing.assert_close(reloaded.to(dtype)(X.to(dtype)).float(), fused(X), rtol=0, atol=1e-2)
+    torch._dynamo.reset()
+    others = [copy.deepcopy(fused), reloaded, pickled(fused), torch_phi.fuse(fused, int16)]
+    others.append(torch.compile(fused, backend="aot_eager", fullgraph=True))
+    others += [torch.export.export(fused, (X,)).module(), torch.fx.symbolic_trace(fused)]
+    for other in (*others, *with_scripted(fused)):
+        assert_same(other(X), fused(X))
+
+
+def test_a_part_of_a_state_dict_leaves_the_norms_alone():
+    fused = torch_phi.fuse(stage().eval())
+    expected, state = fused(X), fused.state_dict()
+    for key in [key for key in state if key.startswith("1.")]:
+        del state[key]
+    fused.load_state_dict(state, strict=False)
+    assert torch.equal(fused(X), expected)
+
+
+def test_threads_may_fuse_and_call_at_once():
+    model, results = stage().eval(), []
+
+    def work():
+        results.extend(each(X) for _ in range(10) for each in (torch_phi.fuse(model), model))
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_same(results, [model(X)] * 60)
 
 
 def test_training_mode_is_refused():
@@ -219,6 +199,40 @@ def test_training_mode_is_refused():
     model[1].train()
     with pytest.raises(ValueError, match="1 is in training mode"):
         torch_phi.fuse(model)
+
+
+def convertible():
+    return nn.Sequential(
+        nn.UpsamplingBilinear2d(scale_factor=1.5),
+        conv(),
+        nn.Upsample(scale_factor=2.02),
+        nn.Upsample((9, 8), mode="bicubic"),
+    )
+
+
+def test_convert_keeps_the_model_and_its_parameters():
+    model = convertible()
+    stock, parameters = copy.deepcopy(model), list(model.parameters())
+    assert torch_phi.convert(model) is model and list(model.parameters()) == parameters
+    assert {type(layer) for layer in model} == {torch_phi.nn.Upsample, torch_phi.nn.ConvTranspose2d}
+    assert model.state_dict().keys() == stock.state_dict().keys()
+    assert runs_ours(partial(model, X))
+    for each in (model, stock):
+        each(X).square().sum().backward()
+    torch.testing.assert_close(model[1].weight.grad, stock[1].weight.grad, rtol=1e-4, atol=1e-4)
+    exported = torch.export.export(model, (X,)).module()
+    for other in (copy.deepcopy(model), pickled(model), exported, *with_scripted(model)):
+        assert_same(other(X), stock(X))
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "reversed"])
+def test_converted_layers_keep_stocks_strides_and_refusals(layout):
+    x = laid_out(X, layout)
+    for layer, given in [(conv(), x), (nn.Upsample(7, mode="linear"), x[:, :, 0])]:
+        expected = layer(given)
+        torch.testing.assert_close(torch_phi.convert(layer)(given), expected, check_stride=True)
+    with pytest.raises(NotImplementedError):
+        torch_phi.convert(nn.Upsample(7, mode="bicubic"))(x[0])
 
 
 @pytest.mark.parametrize("output_size", [None, (10, 9), [2, 4, 9, 10]])

@@ -1,8 +1,11 @@
 """torch's OpInfo inputs and ONNX's node cases, run from their own packages."""
 
+import contextlib
+
 import pytest
 import torch
 import torch.nn.functional as F
+from support import enabled
 
 from torch_phi import functional as phi
 
@@ -11,7 +14,8 @@ ONNX_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
 @pytest.mark.parametrize("name", ["grid_sample", "interpolate", "conv_transpose2d"])
-def test_opinfo_inputs(device, name, dtype):
+@pytest.mark.parametrize("switched", [False, True])
+def test_opinfo_inputs(device, name, dtype, switched):
     pytest.importorskip("expecttest")
     from torch.testing._internal.common_methods_invocations import op_db
 
@@ -34,7 +38,9 @@ def test_opinfo_inputs(device, name, dtype):
         has_float32_weights = sample.kwargs.get("mode") == "inter-area"
         tolerance = 5e-3 if dtype == torch.float32 else 1e-6 if has_float32_weights else 1e-7
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            ours, stock = results(phi, sample), results(F, sample)
+            stock = results(F, sample)
+            with enabled() if switched else contextlib.nullcontext():
+                ours = results(F if switched else phi, sample)
         torch.testing.assert_close(
             ours, stock, rtol=tolerance, atol=tolerance, msg=lambda text, s=sample: f"{s}: {text}"
         )

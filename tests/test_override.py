@@ -1,5 +1,9 @@
-"""override(), on its own and under models that others wrote."""
+"""override(), as a block and as a decorator of anything that can be called."""
 
+import asyncio
+import copy
+import inspect
+import pickle
 import threading
 from functools import partial
 
@@ -7,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import HAS_TORCHSCRIPT, channels_last, random
+from support import channels_last, operators_run, pickled, random, runs_ours, with_scripted
 from torch.nn.functional import interpolate
 from torch.utils.checkpoint import checkpoint
 
@@ -25,10 +29,12 @@ STOCK_CALLS = {
 every_call = pytest.mark.parametrize("call", STOCK_CALLS.values(), ids=STOCK_CALLS)
 
 
-def runs_ours(run):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        run()
-    return any(event.name.startswith("phi::") for event in profile.events())
+def is_overriding():
+    """torch's own kernel refuses int64."""
+    try:
+        return interpolate(X.long(), 4).dtype == torch.int64
+    except NotImplementedError:
+        return False
 
 
 @pytest.mark.parametrize("x", [X, channels_last(X), channels_last(X)[0][None], X.transpose(2, 3)])
@@ -66,67 +72,179 @@ def test_under_compile(inside):
     assert runs_ours(partial(compiled, X))
 
 
+def test_a_compiled_call_is_still_refused_without_its_batch_axis():
+    with pytest.raises(Exception, match="only for an input with 4 axes"):
+        torch.compile(torch_phi.override()(lambda x: interpolate(x, 4, mode="bicubic")))(X[0])
+
+
 @pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpointing_keeps_gradients(reentrant):
+@pytest.mark.parametrize("autocast", [False, True])
+def test_checkpointing_may_repeat_a_block_after_it_has_ended(reentrant, autocast):
     def block(x):
-        return F.grid_sample(x, X[:, :2].permute(0, 2, 3, 1), align_corners=False).sin()
+        grid = F.affine_grid(x[:, 0, :2, :3], x.shape, align_corners=False)
+        return F.grid_sample(x, grid.sin(), align_corners=False).sin()
 
-    def gradient():
-        x = X.clone().requires_grad_()
-        checkpoint(block, x, use_reentrant=reentrant).sum().backward()
-        return x.grad
+    def loss(x):
+        with torch.autocast("cpu", enabled=autocast):
+            return checkpoint(block, x, use_reentrant=reentrant).sum()
 
-    torch.testing.assert_close(torch_phi.override()(gradient)(), gradient())
+    ours, stock = X.clone().requires_grad_(), X.clone().requires_grad_()
+    torch_phi.usage(reset=True)
+    torch_phi.override()(loss)(ours).backward(), loss(stock).backward()
+    torch.testing.assert_close(ours.grad, stock.grad, rtol=1e-3, atol=1e-3)
+    assert torch_phi.usage()["grid_sample"].served == 1
 
 
-def test_what_is_not_served_goes_to_stock():
-    class Marked(torch.Tensor):
-        pass
-
-    quantized = torch.quantize_per_tensor(X, 0.1, 0, torch.qint8)
+def test_backward_follows_forward_out_of_the_block():
+    x = X.clone().requires_grad_()
     with torch_phi.override():
-        for x in (X.as_subclass(Marked), X.to("meta"), quantized):
-            assert not runs_ours(partial(interpolate, x, 4))
-        with pytest.raises(ValueError, match=r"nn\.functional\.grid_sample"):
-            F.grid_sample(X, X, padding_mode="circular")
+        inside = STOCK_CALLS["grid_sample"](STOCK_CALLS["bilinear"](x))
+    outside = STOCK_CALLS["grid_sample"](STOCK_CALLS["bilinear"](x))
+    assert {"phi::_scatter", "phi::_resize"} < set(operators_run(inside.sum().backward))
+    assert not runs_ours(outside.sum().backward)
 
 
 def test_it_nests_ends_on_an_exception_and_stays_on_its_thread():
-    def takes_labels():
-        try:
-            return interpolate(X.long(), 4).dtype == torch.int64
-        except NotImplementedError:
-            return False
-
     elsewhere = []
     with pytest.raises(KeyError), torch_phi.override():
         with torch_phi.override():
-            assert takes_labels()
-        assert takes_labels()
-        thread = threading.Thread(target=lambda: elsewhere.append(takes_labels()))
+            assert is_overriding()
+        assert is_overriding()
+        thread = threading.Thread(target=lambda: elsewhere.append(is_overriding()))
         thread.start()
         thread.join()
         raise KeyError
-    assert not takes_labels() and elsewhere == [False]
+    assert not is_overriding() and elsewhere == [False]
 
 
-@pytest.mark.parametrize("name", ["RAFT", "LR-ASPP", "FPN", "v2 transforms", "kornia", "MONAI"])
-def test_third_party_models_keep_their_outputs_and_gradients(name):
-    pytest.importorskip("torchvision")
-    if name == "MONAI" and not HAS_TORCHSCRIPT:
-        pytest.skip("MONAI cannot be imported without TorchScript")
-    from benchmarks.models import MODELS
+def test_transformer_layers_keep_their_fused_path():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    with torch.no_grad(), torch_phi.override():
+        names = operators_run(partial(layer, random((1, 3, 8))))
+    assert "aten::_transformer_encoder_layer_fwd" in names
 
-    function, inputs = MODELS[name](128)
 
-    def step():
-        leaves = [x.detach().requires_grad_(x.is_floating_point()) for x in inputs]
-        out = function(*leaves)
-        weights = torch.linspace(0, 1, out.numel()).view_as(out)
-        return [out, *torch.autograd.grad(out, [x for x in leaves if x.requires_grad], weights)]
+def layer():
+    return torch.nn.ConvTranspose2d(3, 2, 3, 2)
 
-    overridden = torch_phi.override()(step)
-    for ours, stock in zip(overridden(), step(), strict=True):
-        assert (ours - stock).norm() <= 2e-2 * stock.norm()  # slopes jump at the pixels' edges
-    torch.testing.assert_close(overridden()[0], step()[0], rtol=1e-3, atol=1e-3)
-    assert runs_ours(overridden)
+
+class DecoratedForward(torch.nn.ConvTranspose2d):
+    @torch_phi.override()
+    def forward(self, x):
+        return F.conv_transpose2d(x, self.weight, self.bias, 2)
+
+
+class Patched(torch.nn.ConvTranspose2d):
+    pass
+
+
+Patched.forward = torch_phi.override()(Patched.forward)
+
+
+def with_replaced_forward():
+    module = layer()
+    module.forward = torch_phi.override()(module.forward)
+    return module
+
+
+DECORATED = {
+    "replaced forward": with_replaced_forward,
+    "decorated forward": lambda: DecoratedForward(3, 2, 3),
+    "patched class": lambda: Patched(3, 2, 3),
+    "module": lambda: torch_phi.override()(layer()),
+    "module twice": lambda: torch_phi.override()(torch_phi.override()(with_replaced_forward())),
+    "fused module": lambda: torch_phi.override()(
+        torch_phi.fuse(torch.nn.Sequential(layer()).eval())
+    ),
+}
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, pickled])
+@pytest.mark.parametrize("make", DECORATED.values(), ids=DECORATED)
+def test_a_copy_runs_and_trains_its_own_weights(make, clone):
+    model = torch.nn.Sequential(make())
+    before, twin = model(X), clone(model)
+    for parameter in twin.parameters():
+        torch.nn.init.zeros_(parameter)
+    twin(X).sum().backward()
+    assert not twin(X).any() and torch.equal(model(X), before)
+    assert all(each.grad is None for each in model.parameters())
+    assert runs_ours(partial(twin, X))
+
+
+@pytest.mark.parametrize("make", DECORATED.values(), ids=DECORATED)
+def test_a_decorated_module_compiles_and_exports(make):
+    torch._dynamo.reset()
+    model = torch.nn.Sequential(make())
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    torch.testing.assert_close(compiled(X), model(X))
+    assert runs_ours(partial(compiled, X))
+    torch.testing.assert_close(torch.export.export(model, (X,)).module()(X), model(X))
+
+
+@pytest.mark.parametrize("name", ["replaced forward", "decorated forward", "module"])
+def test_a_decorated_module_scripts(name):
+    model = DECORATED[name]()
+    torch.testing.assert_close(with_scripted(model)[-1](X), model(X))
+
+
+def test_a_module_stays_a_module_and_the_original_is_not_switched():
+    original = layer()
+    view = torch_phi.override()(original).eval()
+    assert isinstance(view, torch.nn.ConvTranspose2d) and view.weight is original.weight
+    assert not original.training and view.state_dict().keys() == original.state_dict().keys()
+    assert inspect.signature(view.forward) == inspect.signature(original.forward)
+    assert runs_ours(partial(view.forward, X)) and not runs_ours(partial(original, X))
+
+
+@torch_phi.override()
+def decorated(size=4):
+    """Its own words."""
+    return is_overriding()
+
+
+def test_functions_keep_their_looks_and_pickle():
+    assert decorated.__name__ == "decorated" and decorated.__doc__ == "Its own words."
+    assert list(inspect.signature(decorated).parameters) == ["size"]
+    assert pickle.loads(pickle.dumps(decorated)) is decorated
+    for function in (is_overriding, partial(is_overriding), decorated):
+        assert pickle.loads(pickle.dumps(torch_phi.override()(function)))()
+    method = with_replaced_forward().forward
+    torch.testing.assert_close(pickled(method)(X), method(X))
+
+
+def test_a_generator_is_switched_only_while_it_runs():
+    closed = []
+
+    @torch_phi.override()
+    def steps():
+        try:
+            sent = yield is_overriding()
+            yield sent, is_overriding()
+        except KeyError:
+            yield is_overriding()
+        finally:
+            closed.append(is_overriding())
+
+    generator = steps()
+    assert next(generator) and not is_overriding()
+    assert generator.send(7) == (7, True) and generator.throw(KeyError())
+    generator.close()
+    assert closed == [True] and not is_overriding()
+
+
+def test_coroutines_are_switched_only_while_they_run():
+    async def look():
+        await asyncio.sleep(0)
+        return is_overriding()
+
+    @torch_phi.override()
+    async def stream():
+        for _ in range(2):
+            yield await look()
+
+    async def main():
+        both = await asyncio.gather(torch_phi.override()(look)(), look())
+        return both, [(inside, is_overriding()) async for inside in stream()]
+
+    assert asyncio.run(main()) == ([True, False], [(True, False)] * 2)

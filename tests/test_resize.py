@@ -337,3 +337,10 @@ def test_inter_area_weighs_pixels_by_their_share_at_every_rank(device):
     for shape, size in [((3,), (2,)), ((3, 1), (2, 1)), ((3, 1, 1), (2, 1, 1))]:
         out = phi.interpolate(row.view(1, 1, *shape), size, mode="inter-area")
         assert out.flatten().tolist() == pytest.approx([1, 5])
+
+
+def test_antialiased_uint8_of_width_1_ignores_its_strides():
+    x = random((1, 2, 13, 1), torch.uint8)
+    options = {"size": (6, 2), "mode": "bicubic", "antialias": True}
+    expected = F.interpolate(x, **options)
+    assert_within_a_level(phi.interpolate(laid_out(x, "reversed"), **options), expected)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from models import Everything
 from stored_models import DECODERS
-from support import needs_torchscript, run_python
+from support import needs_torchscript, pickled, run_python
 
 import torch_phi
 
@@ -51,13 +51,18 @@ def test_a_pickled_fused_model(folder, name, int16):
     model = torch.load(folder / f"fused_{key}.pickle", weights_only=False)
     assert isinstance(model, DECODERS[name])
     model.load_state_dict(stored["state_dict"])
-    torch.testing.assert_close(model(stored["input"]), stored["output"])
+    for opened in (model, pickled(model), torch_phi.fuse(model)):
+        torch.testing.assert_close(opened(stored["input"]), stored["output"])
 
 
 @both_precisions
 @every_decoder
-def test_a_fused_state_dict(folder, name, int16):
+@pytest.mark.parametrize("keeps_versions", [True, False])
+def test_a_fused_state_dict(folder, name, int16, keeps_versions):
     stored = torch.load(folder / "fused_state_dicts.pt")[name + "_int16" * int16]
     model = torch_phi.fuse(DECODERS[name]().eval(), int16)
-    model.load_state_dict(stored["state_dict"])
+    model.load_state_dict(stored["state_dict"] if keeps_versions else dict(stored["state_dict"]))
     torch.testing.assert_close(model(stored["input"]), stored["output"])
+    again = torch_phi.fuse(DECODERS[name]().eval(), int16)
+    again.load_state_dict(model.state_dict())
+    torch.testing.assert_close(again(stored["input"]), stored["output"])

@@ -3,8 +3,23 @@
 from torch_phi._library import library_path  # isort: skip  (first: it registers the operators)
 
 from torch_phi import _batching, _flops, functional, nn, onnx, opencl, paddle  # noqa: F401
+from torch_phi._convert import convert
 from torch_phi._fuse import fuse
 from torch_phi._override import override
+from torch_phi._switch import disable, enable, usage
 
 __version__ = "0.1.0"
-__all__ = ["functional", "fuse", "library_path", "nn", "onnx", "opencl", "override", "paddle"]
+__all__ = [
+    "convert",
+    "disable",
+    "enable",
+    "functional",
+    "fuse",
+    "library_path",
+    "nn",
+    "onnx",
+    "opencl",
+    "override",
+    "paddle",
+    "usage",
+]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torch_phi import _conv
+from torch_phi._eager import is_served
 
 ACTIVATIONS = (None, "relu", "tanh", "sigmoid")
 
@@ -42,31 +43,12 @@ def output_padding_for(
     return extra
 
 
-class _Layer(torch.nn.Module):
-    """What the float and the int16 layer share: everything but their weights."""
-
-    kernel_size: Any
-    stride: Any
-    dilation: Any
-    output_padding: Any
-    activation: str | None
-
-    def _output_padding_for(
-        self, input: Tensor, padding: list[int], output_size: list[int] | None
-    ) -> list[int]:
-        return output_padding_for(
-            input,
-            output_size,
-            list(self.kernel_size),
-            list(self.stride),
-            padding,
-            list(self.output_padding),
-            list(self.dilation),
-        )
-
-
-class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):
+class ConvTranspose2d(torch.nn.ConvTranspose2d):
     """``torch.nn.ConvTranspose2d``, with an ``activation`` and our further forms of ``padding``."""
+
+    __constants__ = [*torch.nn.ConvTranspose2d.__constants__, "as_stock"]  # noqa: RUF012
+    as_stock = False  # set by convert(), for torch's strides and devices
+    activation: str | None
 
     def __init__(
         self,
@@ -118,60 +100,91 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d, _Layer):
     def extra_repr(self) -> str:
         return super().extra_repr() + (f", activation={self.activation!r}" * bool(self.activation))
 
-    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+    def _geometry(
+        self, input: Tensor, output_size: list[int] | None
+    ) -> tuple[list[int], list[int], list[int], int, list[int]]:
+        """The stride, padding, output padding, groups and dilation of one call."""
+        stride, dilation = list(self.stride), list(self.dilation)
         padding: list[int] = list(self.padding)  # type: ignore[arg-type]
-        return _conv.conv_transpose2d(
-            input,
-            self.weight,
-            self.bias,
-            self.stride,
-            padding,
-            self._output_padding_for(input, padding, output_size),
-            self.groups,
-            self.dilation,
-            self.activation,
-            self.backend,
+        kernel_size, own = list(self.kernel_size), list(self.output_padding)
+        extra = output_padding_for(input, output_size, kernel_size, stride, padding, own, dilation)
+        return stride, padding, extra, self.groups, dilation
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only a whole branch)
+            if self.as_stock and self.activation is None and not is_served(input):
+                return super().forward(input, output_size)
+        tensors, geometry = (input, self.weight, self.bias), self._geometry(input, output_size)
+        options = (self.activation, self.backend)
+        if self.as_stock:
+            return torch.ops.phi._conv2d_transpose_as_stock(*tensors, *geometry, *options)
+        return _conv.conv_transpose2d(*tensors, *geometry, *options)  # type: ignore[arg-type]
+
+    def run_merged(self, input: Tensor, norm: Any, activation: str | None) -> Tensor:
+        """This layer, a batch norm in evaluation mode or None, and an activation, as one call."""
+        return torch.ops.phi._conv_transpose_merged(
+            input, self.weight, self.bias, *self._geometry(input, None), activation, *terms_of(norm)
         )
 
 
-class ConvTranspose2dInt16(_Layer):
+def terms_of(norm: Any) -> tuple[Any, ...]:
+    if norm is None:
+        return None, None, None, None, 0.0
+    return norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.eps
+
+
+def frozen(tensor: Tensor) -> torch.nn.Parameter:
+    return torch.nn.Parameter(tensor.detach().clone(), requires_grad=False)
+
+
+class ConvTranspose2dInt16(ConvTranspose2d):
     """``layer`` with its weight quantized to int16, for inference."""
 
     filter: Tensor
-    filter_max: Tensor
-    bias: Tensor | None
-    sides: list[int]  # the padding
 
     def __init__(self, layer: ConvTranspose2d) -> None:
-        super().__init__()
-        for name in ("in_channels", "out_channels", "kernel_size", "stride", "dilation"):
+        torch.nn.Module.__init__(self)
+        for name in (*ConvTranspose2d.__constants__, "transposed", "activation", "backend"):
             setattr(self, name, getattr(layer, name))
-        self.sides, self.output_padding = list(map(int, layer.padding)), layer.output_padding
-        self.groups, self.activation = layer.groups, layer.activation
-        filter, filter_max = _conv.quantize_filter(layer.weight)
+        self._quantize(layer.weight, layer.bias)
+
+    @classmethod
+    def take_over(cls, layer: Any) -> None:
+        """Quantizes `layer` in place, unless a hook computes its weight."""
+        if "weight" in layer._parameters and layer.weight.is_floating_point():
+            weight = layer._parameters.pop("weight")
+            layer.__class__ = cls
+            layer._quantize(weight, layer.bias)
+
+    def _quantize(self, weight: Tensor, bias: Tensor | None) -> None:
+        filter, filter_max = _conv.quantize_filter(weight)
         self.register_buffer("filter", filter)
-        self.register_buffer("filter_max", filter_max)
-        self.register_buffer("bias", None if layer.bias is None else layer.bias.detach().float())
+        # A parameter, since that is where code looks for a model's device and type.
+        self.filter_max = frozen(filter_max.to(weight.dtype))
+        self.register_parameter("bias", None if bias is None else frozen(bias))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "sides" in state:  # pickled by 0.1.0, which had buffers only, and fewer attributes
+            padding = tuple(vars(self).pop("sides"))
+            vars(self).update(padding=padding, transposed=True, backend="auto")
+            for name in ("filter_max", "bias"):
+                value = self._buffers.pop(name)
+                self.register_parameter(name, None if value is None else frozen(value))
 
     @property
-    def weight(self) -> Tensor:
+    def weight(self) -> Tensor:  # type: ignore[override]
         """The weight that the filter stands for, for code that reads the layer's."""
-        return self.filter * (self.filter_max / 32767)
-
-    def extra_repr(self) -> str:
-        shape = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
-        return f"{shape}, stride={self.stride}, activation={self.activation!r}"
+        return (self.filter * (self.filter_max.float() / 32767)).to(self.filter_max.dtype)
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        return _conv.conv_transpose2d_int16(
-            input,
-            self.filter,
-            self.filter_max,
-            self.bias,
-            self.stride,
-            self.sides,
-            self._output_padding_for(input, self.sides, output_size),
-            self.groups,
-            self.dilation,
-            self.activation,
-        )[0]
+        tensors, geometry = (input, self.filter, self.bias), self._geometry(input, output_size)
+        return torch.ops.phi._conv_transpose_merged(
+            *tensors, *geometry, self.activation, filter_max=self.filter_max
+        )
+
+    def run_merged(self, input: Tensor, norm: Any, activation: str | None) -> Tensor:
+        tensors, geometry = (input, self.filter, self.bias), self._geometry(input, None)
+        return torch.ops.phi._conv_transpose_merged(
+            *tensors, *geometry, activation, *terms_of(norm), self.filter_max
+        )

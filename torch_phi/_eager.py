@@ -5,6 +5,18 @@ from typing import Any
 import torch
 from torch.fx import Proxy
 
+DEVICES = ("cpu", "meta", "cuda") if "cuda" in torch.ops.phi._build_info() else ("cpu", "meta")
+
+
+def is_served(tensor: torch.Tensor) -> bool:
+    """Whether our operators take this kind of tensor. A trace by ``torch.fx`` counts as one."""
+    return isinstance(tensor, Proxy) or (
+        (tensor.is_cpu or tensor.device.type in DEVICES)
+        and tensor.layout == torch.strided
+        and not tensor.is_quantized
+        and not tensor.is_nested
+    )
+
 
 def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
     """torch's binding raises RuntimeError for an argument of the wrong type. This raises what

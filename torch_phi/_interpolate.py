@@ -15,7 +15,7 @@ from torch_phi._torchscript import note_size, overload
 def as_length(value: Any, size: Any) -> Any:
     if isinstance(value, (int, torch.SymInt)):
         return value
-    if isinstance(value, Tensor) and value.numel() == 1 and not value.is_floating_point():
+    if isinstance(value, Tensor) and value.dim() == 0 and not value.is_floating_point():
         return value  # which a trace keeps open
     try:
         return operator.index(value)
@@ -48,7 +48,7 @@ def per_axis(
     return size, scales, recompute
 
 
-def interpolate_eagerly(*arguments: Any) -> Tensor:
+def interpolate_eagerly(*arguments: Any) -> Any:
     input, size, scale_factor, mode, align_corners, recompute, antialias, backend = arguments
     proxy = fx_proxy_among(input, size, scale_factor)
     if proxy is not None:  # the rank is not known yet, so the whole call is recorded
@@ -57,6 +57,18 @@ def interpolate_eagerly(*arguments: Any) -> Tensor:
     note_size(size)
     options = (mode, align_corners, recompute, antialias, backend)
     return call(torch.ops.phi.interpolate, (input, size, scales, *options))
+
+
+def interpolate_as_stock(*arguments: Any) -> Any:
+    """Takes all of torch's arguments, and keeps its refusals, and its result's type and strides."""
+    input, size, scale_factor, mode, align_corners, recompute, antialias = arguments
+    proxy = fx_proxy_among(input, size, scale_factor)
+    if proxy is not None:
+        return proxy.tracer.create_proxy("call_function", interpolate_as_stock, arguments, {})
+    size, scales, recompute = per_axis(input, size, scale_factor, mode, recompute)
+    note_size(size)
+    options = (mode, align_corners, recompute, antialias, "auto")
+    return call(torch.ops.phi._interpolate_as_stock, (input, size, scales, *options))
 
 
 @overload

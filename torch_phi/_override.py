@@ -1,143 +1,197 @@
-"""``override``: sends the calls of four ``torch.nn.functional`` functions to our operators."""
+"""``override``: the switch of ``enable``, for one block and one thread."""
 
-import contextlib
-from collections.abc import Callable
-from typing import Any
+import copy
+import functools
+import inspect
+import types
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from typing import Any, TypeVar, cast
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from torch_phi._conv import eager_geometry
-from torch_phi._interpolate import per_axis
-from torch_phi._torchscript import note_size
+from torch_phi._mixins import mixed_class
+from torch_phi._stock_calls import translate
+from torch_phi._switch import set_overriding
 
-phi = torch.ops.phi
-HAS_CUDA = "cuda" in phi._build_info()
-STOCK_SAMPLING_MODES = ("bilinear", "nearest", "bicubic")
-STOCK_PADDING_MODES = ("zeros", "border", "reflection")
-STOCK_RESIZE_MODES = (
-    *STOCK_SAMPLING_MODES,
-    "nearest-exact",
-    "linear",
-    "trilinear",
-    "area",
-    "lanczos",
-)
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def is_served(tensor: Any) -> bool:
-    return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
-        and (tensor.is_cpu or (HAS_CUDA and tensor.is_cuda))
-        and tensor.layout == torch.strided
-        and not tensor.is_quantized
-        and not tensor.is_nested
-    )
+class override:
+    """A context manager and decorator. Inside it, on this thread, torch's operators for sampling,
+    resizing and transposed convolution run here, and so do their backward passes later.
 
-
-def may_be_recomputed() -> bool:
-    """Checkpointing runs a call again during backward, outside the mode, and needs both runs to
-    save the same tensors. It works through saved-tensor hooks."""
-    if torch.compiler.is_compiling():
-        return False
-    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
-
-
-# Each of these takes torch's arguments, and returns None to leave the call to torch. `more` and
-# `named` catch arguments that a later torch may add.
-
-
-def affine_grid(
-    theta: Any, size: Any, align_corners: Any = None, *more: Any, **named: Any
-) -> Tensor | None:
-    if more or named or not is_served(theta):
-        return None
-    note_size(size)
-    return phi.affine_grid(theta, list(size), align_corners)
-
-
-def grid_sample(
-    input: Any,
-    grid: Any,
-    mode: Any = "bilinear",
-    padding_mode: Any = "zeros",
-    align_corners: Any = None,
-    *more: Any,
-    **named: Any,
-) -> Tensor | None:
-    known = mode in STOCK_SAMPLING_MODES and padding_mode in STOCK_PADDING_MODES
-    if more or named or not (known and is_served(input) and is_served(grid)):
-        return None
-    return phi._grid_sampler_as_stock(input, grid, mode, padding_mode, align_corners)
-
-
-def interpolate(
-    input: Any,
-    size: Any = None,
-    scale_factor: Any = None,
-    mode: Any = "nearest",
-    align_corners: Any = None,
-    recompute_scale_factor: Any = None,
-    antialias: Any = False,
-    *more: Any,
-    **named: Any,
-) -> Tensor | None:
-    if more or named or mode not in STOCK_RESIZE_MODES or not is_served(input):
-        return None
-    sizes, scales, recompute_scale_factor = per_axis(
-        input, size, scale_factor, mode, recompute_scale_factor
-    )
-    note_size(sizes)
-    return phi._interpolate_as_stock(
-        input, sizes, scales, mode, align_corners, recompute_scale_factor, antialias
-    )
-
-
-def conv_transpose2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: Any = 1,
-    dilation: Any = 1,
-    *more: Any,
-    **named: Any,
-) -> Tensor | None:
-    served = is_served(input) and is_served(weight) and (bias is None or is_served(bias))
-    if more or named or not served or isinstance(padding, str):
-        return None
-    stride, padding, output_padding, dilation = eager_geometry(
-        weight, stride, padding, output_padding, dilation
-    )
-    return phi._conv2d_transpose_as_stock(
-        input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
-
-
-REPLACEMENTS: dict[Any, Callable[..., Tensor | None]] = {
-    F.affine_grid: affine_grid,
-    F.grid_sample: grid_sample,
-    F.interpolate: interpolate,
-    F.conv_transpose2d: conv_transpose2d,
-}
-
-
-class override(TorchFunctionMode, contextlib.ContextDecorator):
-    """A context manager and decorator. Inside it, on this thread, ``F.affine_grid``,
-    ``F.grid_sample``, ``F.interpolate`` and ``F.conv_transpose2d`` run torch_phi's operators,
-    however they were imported. Results keep the types and strides that torch gives them.
+    What it decorates can be copied and pickled. A module gives a module that shares its state. A
+    generator or coroutine is switched whenever it runs, and not while it is suspended.
     """
+
+    mode: TorchFunctionMode | None = None
+
+    def __enter__(self) -> "override":
+        if not torch.compiler.is_dynamo_compiling():
+            set_overriding(True)
+        elif not torch.compiler.is_exporting():
+            self.mode = WhileCompiling()
+            self.mode.__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if self.mode is not None:
+            self.mode.__exit__(None, None, None)
+            self.mode = None
+        elif not torch.compiler.is_dynamo_compiling():
+            set_overriding(False)
+
+    def __call__(self, function: Function) -> Function:
+        if type(function) is Overridden:
+            return function
+        if not isinstance(function, torch.nn.Module):
+            return cast(Function, Overridden(function))
+        view: Any = object.__new__(mixed_class(OverriddenModule, type(function)))
+        object.__setattr__(view, "__dict__", function.__dict__)
+        object.__setattr__(view, "_original", function)
+        return view
+
+
+class WhileCompiling(TorchFunctionMode):
+    """Compiled code does not reach the dispatcher, so its calls are swapped as they are traced."""
 
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        # Every torch call comes through here, so the way out is kept short.
-        if func in REPLACEMENTS and not may_be_recomputed():
-            result = REPLACEMENTS[func](*args, **(kwargs or {}))
-            if result is not None:
-                return result
-        return func(*args, **kwargs) if kwargs else func(*args)
+        ours = translate(func, args, kwargs or {})
+        return func(*args, **(kwargs or {})) if ours is None else ours[0](*ours[1])
+
+
+class OverriddenModule:
+    """A view of a module. It keeps that alive, since some hooks refer to it weakly."""
+
+    __slots__ = ("_original",)
+    _original: torch.nn.Module
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return override(), (self._original,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return override()(copy.deepcopy(self._original, memo))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with override():
+            return super().__call__(*args, **kwargs)  # type: ignore[misc]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        forward = inspect.getattr_static(cls, "forward")
+        if inspect.isfunction(forward):  # for those who call it directly
+            cls.forward = as_method(Overridden(forward))  # type: ignore[attr-defined]
+
+
+class Overridden:
+    """A callable under ``override``. Copies of a closure would go on calling the original."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        self.__doc__ = function.__doc__
+        self.__module__ = getattr(function, "__module__", __name__)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        with override():
+            result = self.__wrapped__(*args, **kwargs)
+        if isinstance(result, types.GeneratorType):
+            return in_steps(result)
+        if isinstance(result, types.CoroutineType):
+            return awaited(result)
+        if isinstance(result, types.AsyncGeneratorType):
+            return in_awaited_steps(result)
+        return result
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        if inspect.isfunction(self.__wrapped__):
+            setattr(owner, name, as_method(self))
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """For one that was put into a class afterwards, or under another decorator."""
+        if instance is None or not inspect.isfunction(self.__wrapped__):
+            return self
+        if torch.compiler.is_dynamo_compiling():  # which cannot make a method
+            return functools.partial(self, instance)
+        return types.MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("__wrapped__", "__deepcopy__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Passes for the method that it wraps, so that TorchScript finds the source."""
+        return types.MethodType if inspect.ismethod(self.__wrapped__) else Overridden
+
+    def __prepare_scriptable__(self) -> Any:
+        return self.__wrapped__
+
+    def __repr__(self) -> str:
+        return f"torch_phi.override()({self.__wrapped__!r})"
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        home = inspect.getmodule(self)
+        if (
+            functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), home)
+            is self
+        ):
+            return name  # it took the place of the function that it decorates
+        # A method is stored in parts, since a lookup of its name may well find this very object.
+        function = self.__wrapped__
+        parts = (
+            (function.__func__, function.__self__) if inspect.ismethod(function) else (function,)
+        )
+        return object.__new__, (Overridden,), parts
+
+    def __setstate__(self, parts: tuple[Any, ...]) -> None:
+        Overridden.__init__(self, types.MethodType(*parts) if len(parts) == 2 else parts[0])
+
+
+def as_method(overridden: Overridden) -> Callable[..., Any]:
+    """In a class, tools expect a true function. There it needs no copying, and has a name."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return overridden(*args, **kwargs)
+
+    # TorchScript compiles the wrapped source, but looks its names up in the wrapper's globals.
+    function = overridden.__wrapped__
+    wrapper = types.FunctionType(method.__code__, function.__globals__, closure=method.__closure__)
+    return functools.wraps(function)(wrapper)
+
+
+@types.coroutine
+def in_steps(suspended: Any) -> Generator[Any, Any, Any]:
+    """Runs a generator or a coroutine, under ``override`` only while it is resumed."""
+    resume, value = suspended.send, None
+    while True:
+        try:
+            with override():
+                yielded = resume(value)
+        except StopIteration as stop:
+            return stop.value
+        try:
+            resume, value = suspended.send, (yield yielded)
+        except BaseException as error:  # GeneratorExit too, which is how it is closed
+            resume, value = suspended.throw, error
+
+
+async def awaited(coroutine: Awaitable[Any]) -> Any:
+    return await in_steps(coroutine)
+
+
+async def in_awaited_steps(generator: AsyncGenerator[Any, Any]) -> AsyncGenerator[Any, Any]:
+    step = generator.asend(None)
+    while True:
+        try:
+            yielded = await in_steps(step)
+        except StopAsyncIteration:
+            return
+        try:
+            step = generator.asend((yield yielded))
+        except BaseException as error:
+            step = generator.athrow(error)

@@ -8,7 +8,7 @@ try:
     from torch._jit_internal import _overload as overload
 except ImportError:
 
-    def overload(func: Any) -> Any:
+    def overload(func: Any) -> Any:  # type: ignore[misc]
         return func
 
 

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from torch_phi import functional
 from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._eager import is_served
+from torch_phi._interpolate import interpolate_as_stock
 
 __all__ = [
     "AffineGrid",
@@ -122,7 +124,8 @@ class FlowWarp(_Shim):
 class Upsample(torch.nn.Upsample):
     """``torch.nn.Upsample``, with the ``antialias`` and ``backend`` of our ``interpolate``."""
 
-    __constants__ = [*torch.nn.Upsample.__constants__, "antialias", "backend"]  # noqa: RUF012
+    __constants__ = [*torch.nn.Upsample.__constants__, "antialias", "backend", "as_stock"]  # noqa: RUF012
+    as_stock = False  # set by convert(), for torch's refusals, types and strides
 
     def __init__(
         self,
@@ -141,6 +144,8 @@ class Upsample(torch.nn.Upsample):
         self.backend = backend
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.as_stock and not self.antialias and self.backend == "auto":
+            return self._forward_as_stock(input)
         return functional.interpolate(
             input,
             self.size,
@@ -151,6 +156,18 @@ class Upsample(torch.nn.Upsample):
             self.antialias,
             self.backend,
         )
+
+    def _forward_as_stock(self, input: Tensor) -> Tensor:
+        size, scale = self.size, self.scale_factor
+        options = (self.mode, self.align_corners, self.recompute_scale_factor, False)
+        if torch.jit.is_scripting():
+            sizes = [size] * (input.dim() - 2) if isinstance(size, int) else size
+            scales = [scale] * (input.dim() - 2) if isinstance(scale, float) else scale
+            return torch.ops.phi._interpolate_as_stock(input, sizes, scales, *options)
+        elif is_served(input):
+            return interpolate_as_stock(input, size, scale, *options)
+        else:
+            return super().forward(input)
 
 
 class Flatten(_Shim):

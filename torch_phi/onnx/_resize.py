@@ -52,7 +52,8 @@ def multiply(self: Value, other: Value) -> Value:
     exact = op.Mul(_taps.real(self), _taps.real(other))
     rounded = op.Cast(exact, to=FLOAT)
     overshoots = op.Greater(op.Floor(rounded), op.Cast(op.Floor(exact), to=FLOAT))
-    return op.Where(overshoots, op.Mul(rounded, number(1 - 2**-23)), rounded)
+    # Not a product with a number just under 1, which the exporter's optimizer would take for 1.
+    return op.Where(overshoots, op.Sub(rounded, op.Mul(rounded, number(2**-23))), rounded)
 
 
 def _ratio(axis: Axis, axes: list[Axis], rule: ResizeOptions) -> Value:

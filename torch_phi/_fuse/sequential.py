@@ -1,0 +1,103 @@
+"""A ``Sequential`` that merges layers while it runs.
+
+A call of a Sequential is a straight line, whoever makes it. Its children stay as they were, and are
+read anew on each call, so it is right however else they are used or changed.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._eager import is_served
+from torch_phi._mixins import mixed_class
+
+ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "sigmoid"}
+DROPOUTS = (nn.Dropout, nn.Dropout2d)
+
+
+class Merging:
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            for module in self:  # type: ignore[attr-defined]
+                input = module(input)
+            return input
+        else:
+            return run_merged(self, input)
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return new_merging, (type(self).__bases__[1],), self.__getstate__()
+
+
+def new_merging(base: type) -> Any:
+    """Pickles name this function."""
+    return object.__new__(mixed_class(Merging, base))
+
+
+def runs_in_a_line(module: nn.Module) -> bool:
+    forward = type(module).forward
+    is_sequential = forward is nn.Sequential.forward or forward is Merging.forward
+    return is_sequential and type(module).__call__ is nn.Module.__call__
+
+
+def is_unwatched(module: nn.Module) -> bool:
+    """Whether a call of `module` runs its class's `forward`, and nothing else."""
+    return not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or module._compiled_call_impl is not None
+        or "forward" in module.__dict__
+    )
+
+
+def steps_of(sequence: Any) -> list[nn.Module]:
+    """The layers that a call runs, through nested sequences, without those that do nothing."""
+    steps = []
+    for module in sequence:
+        if runs_in_a_line(module) and is_unwatched(module):
+            steps += steps_of(module)
+            continue
+        is_idle = type(module) is nn.Identity or (type(module) in DROPOUTS and not module.training)
+        if not (is_idle and is_unwatched(module)):
+            steps.append(module)
+    return steps
+
+
+def can_hold_more(layer: Any, input: Any) -> bool:
+    return (
+        type(layer) in (ConvTranspose2d, ConvTranspose2dInt16)
+        and layer.activation is None
+        and layer.backend == "auto"
+        and is_unwatched(layer)
+        and isinstance(input, Tensor)
+        and is_served(input)
+    )
+
+
+def is_fixed_norm(layer: Any) -> bool:
+    return (
+        type(layer) is nn.BatchNorm2d
+        and not layer.training
+        and layer.running_mean is not None
+        and layer.running_var is not None
+        and is_unwatched(layer)
+    )
+
+
+def run_merged(sequence: Any, value: Any) -> Any:
+    if nn.modules.module._has_any_global_hook():
+        return nn.Sequential.forward(sequence, value)
+    steps: list[Any] = steps_of(sequence)
+    while steps:
+        layer = steps.pop(0)
+        if not can_hold_more(layer, value):
+            value = layer(value)
+            continue
+        norm = steps.pop(0) if steps and is_fixed_norm(steps[0]) else None
+        activates = bool(steps) and type(steps[0]) in ACTIVATIONS and is_unwatched(steps[0])
+        activation = ACTIVATIONS[type(steps.pop(0))] if activates else None
+        value = layer.run_merged(value, norm, activation)
+    return value

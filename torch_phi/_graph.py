@@ -1,0 +1,196 @@
+"""Rewrites of an exact graph, for ``fuse(program)`` and ``torch.compile(backend="torch_phi")``.
+
+Each keeps the last node of what it replaces, so the names of a graph's outputs stay.
+"""
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch.fx import Graph, GraphModule, Node
+
+from torch_phi._stock_calls import example, translate
+
+aten, phi = torch.ops.aten, torch.ops.phi
+ACTIVATIONS = {
+    spelling: name
+    for name in ("relu", "tanh", "sigmoid")
+    for method in (name, f"{name}_")
+    for spelling in (
+        method,
+        getattr(torch, method),
+        getattr(aten, method).default,
+        getattr(F, name),
+    )
+}
+
+
+def fuse_program(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+    fused = copy.deepcopy(program)
+    # A copied graph renames nodes such as `input`, while its signature goes on using the old names.
+    for node, original in zip(fused.graph.nodes, program.graph.nodes, strict=True):
+        node.name = original.name
+    rewrite(fused.graph_module)
+    return fused
+
+
+def compile_backend(
+    module: GraphModule,
+    example_inputs: list[Any],
+    mode: str | None = None,
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Our rewrites and then Inductor, which gets ``torch.compile``'s `mode` and `options`."""
+    from torch import _inductor
+
+    rewrite(module)
+    settings = {**(_inductor.list_mode_options(mode) if mode else {}), **(options or {})}
+    return _inductor.compile(module, example_inputs, settings)
+
+
+def rewrite(root: GraphModule) -> None:
+    for module in root.modules():  # branches, checkpoints and autocast regions are graphs too
+        if isinstance(module, GraphModule):
+            use_our_operators(module.graph)
+            for node in calls_of(phi.affine_grid.default, module.graph):
+                merge_into_warps(node)
+            for node in calls_of(phi._conv2d_transpose_as_stock.default, module.graph):
+                merge_layer(node)
+            module.recompile()
+
+
+def calls_of(target: Any, graph: Graph) -> list[Node]:
+    return [node for node in graph.nodes if node.target is target]
+
+
+def retarget(node: Node, target: Any, arguments: tuple[Any, ...]) -> None:
+    node.op, node.target, node.args, node.kwargs = "call_function", target, arguments, {}
+
+
+def insert_before(node: Node, target: Any, arguments: tuple[Any, ...], like: Node) -> Node:
+    """A new call, whose result has the shape and type of `like`'s."""
+    with node.graph.inserting_before(node):
+        new = node.graph.call_function(target, arguments)
+    new.meta = {
+        **node.meta,
+        **{k: like.meta[k] for k in ("val", "example_value") if k in like.meta},
+    }
+    return new
+
+
+def use_our_operators(graph: Graph) -> None:
+    for node in graph.nodes:
+        if node.op == "call_function" and (ours := translate(node.target, node.args, node.kwargs)):
+            retarget(node, *ours)
+
+
+def merge_into_warps(grid: Node) -> None:
+    """Turns the samplers of an affine grid into warps, if nothing else reads or changes it."""
+    theta: Any
+    size: Any
+    theta, size, aligned = grid.args[:3]
+    samplers: list[Any] = list(grid.users)
+
+    def is_warp(sampler: Any) -> bool:
+        return (
+            sampler.target is phi._grid_sampler_as_stock.default
+            and sampler.args[0] is not grid
+            and sampler.args[4] == aligned
+            and example(sampler.args[0]).is_floating_point()
+        )
+
+    if len(grid.args) != 3 or not samplers or not all(map(is_warp, samplers)):
+        return
+    # The warp reads theta later than the grid did, and by then it may have been changed in place.
+    snapshot = insert_before(grid, aten.clone.default, (theta,), like=theta)
+    spatial: Any
+    if isinstance(size, Node):
+        with grid.graph.inserting_before(grid):
+            spatial = grid.graph.call_function(operator.getitem, (size, slice(2, None)))
+    else:
+        spatial = list(size[2:])
+    for sampler in samplers:
+        image, _, mode, padding_mode = sampler.args[:4]
+        dtype = example(sampler).dtype
+        if example(image).dtype != dtype:  # autocast widens it for torch's sampler
+            image = insert_before(sampler, aten.to.dtype, (image, dtype), like=image)
+        arguments = (image, snapshot, spatial, mode, padding_mode, aligned)
+        warp = insert_before(sampler, phi.affine_warp.default, arguments, like=sampler)
+        retarget(sampler, aten.contiguous.default, (warp,))
+    grid.graph.erase_node(grid)
+
+
+def merge_layer(convolution: Node) -> None:
+    """Makes one call of a transposed convolution, and the batch norm and activation after it."""
+    chain = [convolution]
+    norm: tuple[Any, ...] = ()
+    follower = only_follower(convolution)
+    if follower and (found := norm_arguments(follower)):
+        # The form that decomposition leaves returns a tuple.
+        result = only_follower(follower) if isinstance(example(follower), tuple) else follower
+        if result is follower:
+            chain, norm = [convolution, follower], found
+        elif result and result.target is operator.getitem and result.args[1] == 0:
+            chain, norm = [convolution, follower, result], found
+
+    follower = only_follower(chain[-1])
+    activation = ACTIVATIONS.get(follower.target) if follower else None
+    if follower and activation and "out" not in follower.kwargs:
+        chain.append(follower)
+    else:
+        activation = None
+    if len(chain) > 1 and len(convolution.args) == 8:
+        arguments = (*convolution.args, activation, *norm)
+        retarget(chain[-1], phi._conv_transpose_merged.default, arguments)
+        for node in reversed(chain[:-1]):
+            node.graph.erase_node(node)
+
+
+def only_follower(node: Node) -> Node | None:
+    """The one reader of `node`'s result, if nothing between them can change a tensor or a mode."""
+    if len(node.users) != 1:
+        return None
+    (user,), between = node.users, node.next
+    while between is not user:
+        if not changes_nothing(between):
+            return None
+        between = between.next
+    return user if user.args and user.args[0] is node else None
+
+
+def changes_nothing(node: Node) -> bool:
+    if node.op in ("placeholder", "get_attr") or node.target is operator.getitem:
+        return True
+    schema = getattr(node.target, "_schema", None)
+    return schema is not None and not schema.is_mutable and "norm" not in schema.name
+
+
+def norm_arguments(node: Node) -> tuple[Any, ...] | None:
+    """The mean, variance, gain, shift and eps, if this is a batch norm in evaluation mode."""
+
+    def functional(
+        input: Any,
+        running_mean: Any,
+        running_var: Any,
+        weight: Any = None,
+        bias: Any = None,
+        training: Any = False,
+        momentum: Any = 0.1,
+        eps: Any = 1e-5,
+    ) -> tuple[Any, ...] | None:
+        is_fixed = training is False and running_mean is not None and running_var is not None
+        is_plain = example(input).dim() == 4 and isinstance(eps, float)
+        return (running_mean, running_var, weight, bias, eps) if is_fixed and is_plain else None
+
+    if node.target is F.batch_norm:
+        return functional(*node.args, **node.kwargs)
+    if node.target is aten.batch_norm.default:
+        input, gain, shift, mean, variance, training, momentum, eps, _ = node.args
+        return functional(input, mean, variance, gain, shift, training, momentum, eps)
+    if node.target is aten._native_batch_norm_legit_no_training.default:
+        input, gain, shift, mean, variance, momentum, eps = node.args
+        return functional(input, mean, variance, gain, shift, False, momentum, eps)
+    return None
