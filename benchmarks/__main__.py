@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import convolution, models, other_shapes, report, resizing, sampling
+from benchmarks import convolution, models, other_shapes, photos, report, resizing, sampling
 from benchmarks.case import Table
 from benchmarks.timing import keep_freed_memory, measure
 
@@ -16,6 +16,7 @@ SUITES: dict[str, Table] = {
     "sampling": sampling.SAMPLING,
     "beyond-stock": sampling.BEYOND_STOCK,
     "resizing": resizing.RESIZING,
+    "photos": photos.PHOTOS,
     "convolution": convolution.CONVOLUTION,
     "convolution-backward": convolution.CONVOLUTION_BACKWARD,
     "backward": sampling.SAMPLING_BACKWARD | resizing.RESIZING_BACKWARD,

@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cv2
+import cykooz_resizer as fir
 import numpy as np
 import onnx
 import onnxruntime
@@ -77,3 +79,38 @@ def opencv(images: Tensor, size: list[int], call: Callable[[int, Any, Any], Any]
         return result
 
     return {"OpenCV": run}
+
+
+def fast_image_resize(
+    images: Tensor, size: list[int], mode: str, antialias: bool
+) -> dict[str, Run]:
+    """For a single 8-bit photo. It keeps its own output, whose reading is not timed."""
+    pixels = images.movedim(1, -1)
+    kinds = {1: fir.PixelType.U8, 3: fir.PixelType.U8x3, 4: fir.PixelType.U8x4}
+    filters = {
+        "bilinear": fir.FilterType.bilinear,
+        "bicubic": fir.FilterType.catmull_rom,
+        "lanczos": fir.FilterType.lanczos3,
+    }
+    usable = images.dtype == torch.uint8 and images.dim() == 4 and len(images) == 1
+    if not (usable and pixels.is_contiguous() and images.shape[1] in kinds and mode in filters):
+        return {}
+    _, height, width, channels = pixels.shape
+    if not antialias and (size[0] < height or size[1] < width):  # it always antialiases
+        return {}
+    source = fir.ImageData(width, height, kinds[channels], pixels.numpy().tobytes())
+    target = fir.ImageData(size[1], size[0], kinds[channels])
+    pool = fir.ResizerThreadPool(torch.get_num_threads())
+    options = fir.ResizeOptions(
+        fir.ResizeAlg.convolution(filters[mode]), use_alpha=False, thread_pool=pool
+    )
+    resize = partial(fir.Resizer().resize, source, target, options)
+    resize()
+    levels = np.frombuffer(target.get_buffer(), np.uint8).copy()
+    result = levels.reshape(1, *size, channels).transpose(0, 3, 1, 2)
+
+    def run() -> Any:
+        resize()
+        return result
+
+    return {"fast_image_resize": run}

@@ -14,7 +14,11 @@ from benchmarks import peers
 from benchmarks.case import OURS, STOCK, Case, Run, Table, image, with_backward
 from torch_phi import functional as phi
 
-OPENCV_MODES = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
+OPENCV_MODES = {
+    "bilinear": cv2.INTER_LINEAR,
+    "bicubic": cv2.INTER_CUBIC,
+    "nearest": cv2.INTER_NEAREST,
+}
 
 
 def onnx_attributes(mode: str, antialias: bool) -> dict[str, Any]:
@@ -33,6 +37,7 @@ def resize(x: Tensor, size: list[int], mode: str, antialias: bool = False) -> Ca
         STOCK: lambda: F.interpolate(x, size, mode=mode, antialias=antialias),
         **peers.runtimes([node], {"x": x}, {"size": torch.tensor([*x.shape[:2], *size])}),
     }
+    contenders |= peers.fast_image_resize(x, size, mode, antialias)
     if mode in OPENCV_MODES and not antialias:
         flag = OPENCV_MODES[mode]
         contenders |= peers.opencv(

@@ -30,8 +30,8 @@ OPENCV_MODES = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}
 stock_sample = partial(F.grid_sample, align_corners=False)
 
 
-def stock_warp(x: Tensor, theta: Tensor) -> Tensor:
-    return stock_sample(x, F.affine_grid(theta, list(x.shape), align_corners=False))
+def stock_warp(x: Tensor, theta: Tensor, mode: str = "bilinear") -> Tensor:
+    return stock_sample(x, F.affine_grid(theta, list(x.shape), align_corners=False), mode)
 
 
 def affine_grid(shape: Shape) -> Case:
@@ -45,24 +45,24 @@ def affine_grid(shape: Shape) -> Case:
     return Case([theta], contenders)
 
 
-def affine_warp(x: Tensor) -> Case:
+def affine_warp(x: Tensor, mode: str = "bilinear") -> Case:
     theta, size = rotations(len(x), x.dim() - 2), list(x.shape[2:])
     nodes = [
         make_node("AffineGrid", ["theta", "size"], ["grid"]),
-        make_node("GridSample", ["x", "grid"], ["out"]),
+        make_node("GridSample", ["x", "grid"], ["out"], mode=ONNX_MODES[mode]),
     ]
     height, width = size[-2:]
     to_pixels = torch.tensor([[width, 0, width - 1], [0, height, height - 1], [0, 0, 2]]) / 2
     square = torch.cat([theta[:, :2, [0, 1, -1]], torch.eye(3)[2:].expand(len(x), 1, 3)], 1)
     matrices = (to_pixels @ square @ to_pixels.inverse())[:, :2].double().numpy()
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = OPENCV_MODES[mode] | cv2.WARP_INVERSE_MAP
 
     def stock() -> Tensor:
-        return stock_warp(x.float(), theta).round().byte()
+        return stock_warp(x.float(), theta, mode).round().byte()
 
     contenders = {
-        OURS: lambda: phi.affine_warp(x, theta),
-        STOCK: stock if x.dtype == torch.uint8 else lambda: stock_warp(x, theta),
+        OURS: lambda: phi.affine_warp(x, theta, mode=mode),
+        STOCK: stock if x.dtype == torch.uint8 else lambda: stock_warp(x, theta, mode),
         **peers.runtimes(nodes, {"x": x, "theta": theta}, {"size": torch.tensor(x.shape)}),
         **peers.opencv(
             x, size, lambda n, src, dst: cv2.warpAffine(src, matrices[n], size[::-1], dst, flags)
