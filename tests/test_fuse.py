@@ -176,8 +176,17 @@ def test_a_part_of_a_state_dict_leaves_the_norms_alone():
     expected, state = fused(X), fused.state_dict()
     for key in [key for key in state if key.startswith("1.")]:
         del state[key]
-    fused.load_state_dict(state, strict=False)
-    assert torch.equal(fused(X), expected)
+    for part in (state, dict(state)):
+        assert "1.running_var" in fused.load_state_dict(part, strict=False).missing_keys
+        assert torch.equal(fused(X), expected)
+
+
+@both_precisions
+def test_scripted_children_and_views(int16):
+    layer = conv()
+    children = [stage(), with_scripted(nn.ReLU())[-1], layer, torch_phi.override()(layer)]
+    model = nn.Sequential(*children).eval()
+    assert_same(torch_phi.fuse(model, int16)(X), model(X), int16)
 
 
 def test_threads_may_fuse_and_call_at_once():

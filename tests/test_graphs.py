@@ -159,6 +159,30 @@ def test_a_compiled_warp_keeps_its_size_open():
     assert_same(compiled, model), assert_same(compiled, model, OTHER)
 
 
+@pytest.mark.parametrize("preserved", ["up", "norm"])
+def test_a_preserved_submodule_keeps_its_inputs_and_outputs(preserved):
+    model = Model(everything)
+    fused = torch_phi.fuse(
+        torch.export.export(model, (X,), preserve_module_call_signature=(preserved,))
+    )
+    torch.export.save(fused, io.BytesIO())
+    assert_same(fused.module(), model)
+
+
+def test_autocast_survives_decomposition():
+    def lowered(m, x):
+        with torch.autocast("cpu"):
+            return (
+                m.up(x),
+                m.norm(m.up(x)),
+                F.grid_sample(x.bfloat16(), x[..., :2], align_corners=False),
+            )
+
+    model = Model(lowered)
+    program = torch_phi.fuse(torch.export.export(model, (X,))).run_decompositions()
+    torch.testing.assert_close(program.module()(X), model(X), rtol=0, atol=0.05)
+
+
 def test_a_program_cannot_be_quantized():
     with pytest.raises(ValueError, match="Fuse the model, and then export it"):
         torch_phi.fuse(torch.export.export(Model(everything), (X,)), int16=True)

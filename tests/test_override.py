@@ -197,6 +197,19 @@ def test_a_module_stays_a_module_and_the_original_is_not_switched():
     assert runs_ours(partial(view.forward, X)) and not runs_ours(partial(original, X))
 
 
+def test_a_view_follows_what_is_done_to_modules():
+    lazy = torch.nn.LazyConvTranspose2d(2, 3)
+    view = torch_phi.override()(lazy)
+    torch.testing.assert_close(view(X), lazy(X))
+    torch.nn.utils.parametrizations.weight_norm(view)
+    torch.testing.assert_close(view(X), lazy(X))
+    part = torch_phi.override()(torch.nn.Sequential(layer(), layer()))[:1]
+    for clone in (copy.deepcopy, copy.copy):
+        assert runs_ours(partial(clone(part), X))
+    with pytest.raises(TypeError, match="Decorate an instance"):
+        torch_phi.override()(torch.nn.Upsample)
+
+
 @torch_phi.override()
 def decorated(size=4):
     """Its own words."""

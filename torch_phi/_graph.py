@@ -33,7 +33,18 @@ def fuse_program(program: torch.export.ExportedProgram) -> torch.export.Exported
     # A copied graph renames nodes such as `input`, while its signature goes on using the old names.
     for node, original in zip(fused.graph.nodes, program.graph.nodes, strict=True):
         node.name = original.name
+    # What a preserved submodule takes and gives must stay, so each gets a reader meanwhile.
+    signatures = [
+        entry.signature for entry in fused.module_call_graph if entry.fqn and entry.signature
+    ]
+    names = {spec.name for each in signatures for spec in (*each.inputs, *each.outputs)}
+    with fused.graph.inserting_before(fused.graph.output_node()):
+        reader = fused.graph.call_function(
+            list, ([n for n in fused.graph.nodes if n.name in names],)
+        )
     rewrite(fused.graph_module)
+    fused.graph.erase_node(reader)
+    fused.graph_module.recompile()
     return fused
 
 

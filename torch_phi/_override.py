@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import types
+import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,9 @@ from torch_phi._switch import set_overriding
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Each view keeps its module alive, since some hooks refer to that weakly.
+ORIGINALS: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
 
 class override:
     """A context manager and decorator. Inside it, on this thread, torch's operators for sampling,
@@ -25,31 +29,35 @@ class override:
     generator or coroutine is switched whenever it runs, and not while it is suspended.
     """
 
-    mode: TorchFunctionMode | None = None
+    modes: tuple[TorchFunctionMode, ...] = ()
 
     def __enter__(self) -> "override":
         if not torch.compiler.is_dynamo_compiling():
             set_overriding(True)
         elif not torch.compiler.is_exporting():
-            self.mode = WhileCompiling()
-            self.mode.__enter__()
+            self.modes = (*self.modes, WhileCompiling())
+            self.modes[-1].__enter__()
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if self.mode is not None:
-            self.mode.__exit__(None, None, None)
-            self.mode = None
+        if self.modes:
+            self.modes[-1].__exit__(None, None, None)
+            self.modes = self.modes[:-1]
         elif not torch.compiler.is_dynamo_compiling():
             set_overriding(False)
 
     def __call__(self, function: Function) -> Function:
-        if type(function) is Overridden:
+        if isinstance(function, type):
+            raise TypeError(
+                f"override: cannot decorate the class {function.__name__}. Decorate an instance, "
+                "or its methods"
+            )
+        if type(function) is Overridden or isinstance(function, OverriddenModule):
             return function
         if not isinstance(function, torch.nn.Module):
             return cast(Function, Overridden(function))
-        view: Any = object.__new__(mixed_class(OverriddenModule, type(function)))
-        object.__setattr__(view, "__dict__", function.__dict__)
-        object.__setattr__(view, "_original", function)
+        view = sharing_state(mixed_class(OverriddenModule, type(function)), function)
+        ORIGINALS[view] = function
         return view
 
 
@@ -63,17 +71,36 @@ class WhileCompiling(TorchFunctionMode):
         return func(*args, **(kwargs or {})) if ours is None else ours[0](*ours[1])
 
 
-class OverriddenModule:
-    """A view of a module. It keeps that alive, since some hooks refer to it weakly."""
+def sharing_state(kind: type, module: Any) -> Any:
+    other: Any = object.__new__(kind)
+    object.__setattr__(other, "__dict__", module.__dict__)
+    return other
 
-    __slots__ = ("_original",)
-    _original: torch.nn.Module
+
+def original_of(view: Any) -> Any:
+    """A slice or a replica of a view has none, and gets a stand-in."""
+    if view not in ORIGINALS:
+        ORIGINALS[view] = sharing_state(type(view).__bases__[-1], view)
+    return ORIGINALS[view]
+
+
+class OverriddenModule:
+    """A view of a module: the same state, under another class."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return override(), (self._original,)
+        return override(), (original_of(self),)
+
+    def __copy__(self) -> Any:
+        return override()(copy.copy(original_of(self)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
-        return override()(copy.deepcopy(self._original, memo))
+        return override()(copy.deepcopy(original_of(self), memo))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "__class__":  # as lazy and parametrized layers do, along with their state
+            original_of(self).__class__ = value
+            value = mixed_class(OverriddenModule, value)
+        super().__setattr__(name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with override():

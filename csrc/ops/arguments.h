@@ -144,4 +144,15 @@ void define_composite(torch::Library& library, const std::string& schema) {
   }
 }
 
+// The same, for one that casts under autocast. Decomposing an exported program would otherwise
+// reach it with autocast switched off.
+template <auto Function>
+void define_autocasting_composite(torch::Library& library, const std::string& schema) {
+  define_composite<Function>(library, schema);
+  const std::string name = schema.substr(0, schema.find('('));
+  for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
+    library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
+  }
+}
+
 }  // namespace torch_phi

@@ -162,7 +162,9 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
   const bool has_norm = mean && variance;
   TORCH_CHECK_VALUE(!has_norm || input.dim() == 4, kOp,
                     ": a batch norm needs an input with 4 axes, but got ", input.sym_sizes());
-  const bool folds = has_norm && has_fewer_weights_than_outputs(x, weight, options);
+  // Scaled weights could leave the narrow range of float16.
+  const bool folds =
+      has_norm && type != at::kHalf && has_fewer_weights_than_outputs(x, weight, options);
   if (folds) Norm{*mean, *variance, gain, shift, eps}.fold_into(weight, bias, groups);
   const bool normalises_result = has_norm && !folds;
   const Activation last =
@@ -222,12 +224,13 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
       "int groups=1, int[2] dilation=1, str? activation=None, ";
   const std::string signature =
       "(Tensor input, Tensor weight, " + shared + "str backend='auto') -> Tensor";
-  define_composite<conv2d_transpose<false>>(library, "conv2d_transpose" + signature);
-  define_composite<conv2d_transpose<true>>(library, "_conv2d_transpose_as_stock" + signature);
+  define_autocasting_composite<conv2d_transpose<false>>(library, "conv2d_transpose" + signature);
+  define_autocasting_composite<conv2d_transpose<true>>(library,
+                                                       "_conv2d_transpose_as_stock" + signature);
   define_composite<conv2d_transpose_int16>(
       library, "conv2d_transpose_int16(Tensor input, Tensor filter, Tensor filter_max, " + shared +
                    "Tensor? x_max=None) -> (Tensor, Tensor)");
-  define_composite<merged_layer>(
+  define_autocasting_composite<merged_layer>(
       library,
       "_conv_transpose_merged(Tensor input, Tensor weight, Tensor? bias, int[] stride, "
       "int[] padding, int[] output_padding, int groups, int[] dilation, str? activation=None, "

@@ -94,7 +94,7 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
       "bool? align_corners=None, bool? recompute_scale_factor=None, bool antialias=False, "
       "str backend='auto') -> Tensor";
   define_composite<interpolate<false>>(library, "interpolate" + signature);
-  define_composite<interpolate<true>>(library, "_interpolate_as_stock" + signature);
+  define_autocasting_composite<interpolate<true>>(library, "_interpolate_as_stock" + signature);
 }
 
 }  // namespace torch_phi

@@ -77,7 +77,7 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
       "bool? align_corners=None, float fill=0.0, bool pixel_coords=False, str backend='auto') -> "
       "Tensor";
   define_composite<grid_sampler<false>>(library, "grid_sampler" + signature);
-  define_composite<grid_sampler<true>>(library, "_grid_sampler_as_stock" + signature);
+  define_autocasting_composite<grid_sampler<true>>(library, "_grid_sampler_as_stock" + signature);
   define_composite<affine_warp>(
       library,
       "affine_warp(Tensor input, Tensor theta, SymInt[]? size=None, str mode='bilinear', "

@@ -1,6 +1,7 @@
 """``fuse``: an inference copy of a module or an exported program, with layers merged."""
 
 import copy
+from collections import Counter
 from typing import Any, TypeVar
 
 import torch
@@ -41,10 +42,12 @@ def fuse(model: Model, int16: bool = False) -> Model:
         )
     with CopyResults():
         fused = convert(copy.deepcopy(model))
+    # A view from override() shares a layer's state, but would not follow its change of class.
+    owners = Counter(id(vars(module)) for module in fused.modules())
     for module in fused.modules():
         if runs_in_a_line(module) and holds_a_convolution(module):
             module.__class__ = mixed_class(Merging, type(module))
-        elif int16 and type(module) is ConvTranspose2d:
+        elif int16 and type(module) is ConvTranspose2d and owners[id(vars(module))] == 1:
             ConvTranspose2dInt16.take_over(module)
     if holds_a_convolution(fused):
         fused.register_load_state_dict_pre_hook(migrate_state_dict)

@@ -23,34 +23,30 @@ def restored(base: type[nn.Module], paths: set[str], state: dict[str, Any]) -> n
 def migrate_state_dict(model: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
     """Before a fused model loads `state`: lets the norms that it lacks change nothing."""
     modules = dict(model.named_modules(prefix=prefix.removesuffix("."), remove_duplicate=False))
+    layers = {path: each for path, each in modules.items() if isinstance(each, ConvTranspose2d)}
     missing = model.state_dict(prefix=prefix).keys() - state.keys()
     folded = {
-        path: module
-        for path, module in modules.items()
-        if type(module) is nn.BatchNorm2d
-        and module.running_var is not None
-        and missing >= module.state_dict(prefix=f"{path}.").keys()
-        and was_replaced(state, path)
+        path: each
+        for path, each in modules.items()
+        if type(each) is nn.BatchNorm2d and f"{path}.running_var" in missing
     }
     neutral = {
         f"{path}.{name}": value
         for path, norm in folded.items()
         for name, value in neutral_state(norm).items()
     }
-    layers = {path: each for path, each in modules.items() if isinstance(each, ConvTranspose2d)}
+    # A part of a newer dict must not pass for an old one, so this needs a sign of folding.
     gains_bias = any(f"{path}.bias" in state for path, each in layers.items() if each.bias is None)
-    is_whole = missing == neutral.keys()
-    if not (is_whole and (folded or gains_bias)):
+    if missing != neutral.keys() or not (gains_bias or any(was_identity(state, p) for p in folded)):
         return
     state.update(neutral)
     for path, layer in layers.items():
         make_room(layer, state.get(f"{path}.bias"))
 
 
-def was_replaced(state: dict[str, Tensor], path: str) -> bool:
-    """torch notes the version of each module's class, which some formats do not keep."""
-    version = getattr(state, "_metadata", {}).get(path, {}).get("version")
-    return version != nn.BatchNorm2d._version
+def was_identity(state: dict[str, Tensor], path: str) -> bool:
+    """torch notes the version of each module's class, though not every format keeps that."""
+    return getattr(state, "_metadata", {}).get(path, {}).get("version") == nn.Identity._version
 
 
 def neutral_state(norm: Any) -> dict[str, Tensor]:

@@ -4,6 +4,9 @@ A call of a Sequential is a straight line, whoever makes it. Its children stay a
 read anew on each call, so it is right however else they are used or changed.
 """
 
+# TorchScript must infer what `forward` returns.
+# mypy: disable-error-code="no-untyped-def"
+
 from typing import Any
 
 import torch
@@ -18,7 +21,7 @@ DROPOUTS = (nn.Dropout, nn.Dropout2d)
 
 
 class Merging:
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input):
         if torch.jit.is_scripting():
             for module in self:  # type: ignore[attr-defined]
                 input = module(input)
@@ -36,6 +39,8 @@ def new_merging(base: type) -> Any:
 
 
 def runs_in_a_line(module: nn.Module) -> bool:
+    if not isinstance(module, nn.Sequential) or "parametrizations" in module._modules:
+        return False
     forward = type(module).forward
     is_sequential = forward is nn.Sequential.forward or forward is Merging.forward
     return is_sequential and type(module).__call__ is nn.Module.__call__
