@@ -34,11 +34,30 @@ NVCC_FLAGS = [
     *(["-Werror=all-warnings"] if STRICT else []),
 ]
 
+
+def has_sse4() -> bool:
+    """Some virtual machines lack it. Their builds get the portable vector code."""
+    command = [
+        *os.environ.get("CXX", "c++").split(),
+        "-march=native",
+        "-dM",
+        "-E",
+        "-x",
+        "c++",
+        os.devnull,
+    ]
+    return "__SSE4_1__" in subprocess.check_output(command, text=True)
+
+
 # The baseline comes first: of an inline function that several objects hold, the linker keeps the
 # first copy.
-CPU_TARGETS: dict[str, list[str]] = {"baseline": []} | (
-    {"avx2": ["-mavx2", "-mfma", "-mf16c", "-DCPU_CAPABILITY_AVX2"]} if IS_X86 else {}
-)
+CPU_TARGETS: dict[str, list[str]] = {"baseline": ["-msse4.1"] if IS_X86 and has_sse4() else []}
+if IS_X86:
+    AVX2 = ["-mavx2", "-mfma", "-mf16c", "-DCPU_CAPABILITY_AVX2"]
+    AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl")]
+    # GCC 12 takes the undefined operands of its own AVX-512 intrinsics for mistakes.
+    AVX512 += ["-Wno-unknown-warning-option", "-Wno-uninitialized", "-Wno-maybe-uninitialized"]
+    CPU_TARGETS |= {"avx2": AVX2, "avx512": [*AVX2, *AVX512, "-DPHI_NARROWER=avx2"]}
 
 
 @dataclass
@@ -207,7 +226,10 @@ def cxx_flags(include_dirs: list[Path]) -> list[str]:
 
 def operator_library(optional: list[Dependency]) -> Extension:
     headers = [folder for dependency in optional for folder in dependency.include_dirs]
-    macros = [dependency.macro for dependency in optional] + (["PHI_WITH_AVX2"] if IS_X86 else [])
+    macros = [dependency.macro for dependency in optional]
+    macros += ["PHI_X86_TARGETS"] * IS_X86 + ["PHI_BASELINE_NEEDS_SSE4"] * bool(
+        CPU_TARGETS["baseline"]
+    )
     libraries = [SITE_PACKAGES / "torch/lib", *(f for each in optional for f in each.library_dirs)]
     return cpp_extension.CppExtension(
         "torch_phi.libtorch_phi",

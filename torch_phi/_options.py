@@ -1,10 +1,14 @@
-"""The ``options`` lists of the inner operators, as the headers in ``csrc/ops`` encode them."""
+"""The ``options`` lists of the inner operators, as the headers in ``csrc/ops`` encode them.
+
+Stored programs hold these lists, so an entry that a list lacks is 0.
+"""
 
 from enum import IntEnum
 from typing import NamedTuple
 
 Source = IntEnum("Source", "GRID PIXELS FLOW AFFINE", start=0)
 Padding = IntEnum("Padding", "CONSTANT BORDER REFLECTION CIRCULAR", start=0)
+SamplingFilter = IntEnum("SamplingFilter", {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4})
 Filter = IntEnum("Filter", "NEAREST LINEAR CUBIC AREA LANCZOS COVERAGE", start=0)
 Alignment = IntEnum("Alignment", "CENTRES CORNERS ORIGIN EXACT_CENTRES", start=0)
 Unchanged = IntEnum("Unchanged", "RESAMPLE COPY_EACH COPY_IF_ALL", start=0)
@@ -13,22 +17,22 @@ Activation = IntEnum("Activation", "NONE RELU TANH SIGMOID", start=0)
 
 class SamplerOptions(NamedTuple):
     source: int
-    taps: int
-    padding: int
-    align_corners: int
-    channels_last: int
-    backend: int
-    order_x: int
-    order_y: int
-    order_z: int
+    filter: int
+    padding: int = 0
+    align_corners: int = 0
+    channels_last: int = 0
+    backend: int = 0
+    order_x: int = 0
+    order_y: int = 0
+    order_z: int = 0
 
 
 class ResizeOptions(NamedTuple):
     filter: int
-    alignment: int
-    antialias: int
-    unchanged: int
-    channels_last: int
+    alignment: int = 0
+    antialias: int = 0
+    unchanged: int = 0
+    channels_last: int = 0
     backend: int = 0
     transposed: int = 0
 
@@ -43,6 +47,6 @@ class ConvOptions(NamedTuple):
     bottom: int
     right: int
     groups: int
-    activation: int
-    channels_last: int
-    backend: int
+    activation: int = 0
+    channels_last: int = 0
+    backend: int = 0

@@ -16,7 +16,7 @@ struct AxisTaps {
 
 template <int K, class L>
 PHI_INLINE L cell_of(L position) {
-  return K == 1 ? Lane<L>::round_even(position) : Lane<L>::floor(position);
+  return K == 1 ? Arithmetic<L>::round_even(position) : Arithmetic<L>::floor(position);
 }
 
 template <class L>
@@ -36,11 +36,11 @@ template <class L>
 PHI_INLINE void reflect(L& position, L& gain, const Extent<RealOf<L>>& axis) {
   const RealOf<L> period = 4 * axis.radius;
   L shifted = position - axis.edge, forward = larger(shifted, -shifted);
-  if (!Lane<L>::all(forward < period)) {  // seldom, and the division is slow
+  if (!Arithmetic<L>::all(forward < period)) {  // seldom, and the division is slow
     zero_unless_finite(position, gain);
     shifted = position - axis.edge;
     forward = larger(shifted, -shifted);
-    forward -= Lane<L>::floor(forward / period) * period;
+    forward -= Arithmetic<L>::floor(forward / period) * period;
   }
   const L backward = period - forward;
   gain = ((shifted < L{}) ^ (forward > backward)) ? -gain : gain;
@@ -78,7 +78,7 @@ PHI_INLINE AxisTaps<L, K> locate(L coordinate, const ImageAxis<RealOf<L>>& axis,
   if (K > 1 || padding > Padding::Border) bound_position<K>(position, taps.gain, axis, padding);
   L cell = cell_of<K>(position);
   taps.fraction = position - cell;
-  if (padding == Padding::Circular) cell -= Lane<L>::floor(cell / axis.size) * axis.size;
+  if (padding == Padding::Circular) cell -= Arithmetic<L>::floor(cell / axis.size) * axis.size;
 
   PHI_UNROLL
   for (int k = 0; k < K; ++k) {

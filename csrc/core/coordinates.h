@@ -55,9 +55,9 @@ struct ImageAxis : Extent<Real> {
   template <class L>
   PHI_INLINE OffsetOf<L> offset(L index) const {
     if constexpr (std::is_same_v<Real, double>) {
-      return Lane<L>::to_offset(index * static_cast<Real>(stride));
+      return Arithmetic<L>::to_offset(index * static_cast<Real>(stride));
     } else {
-      return Lane<L>::to_offset(index) * stride;
+      return Arithmetic<L>::to_offset(index) * stride;
     }
   }
 };

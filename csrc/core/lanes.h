@@ -1,5 +1,5 @@
 // The maths in core/ is written for a "lane type": a scalar on a CUDA thread, a vector on the CPU.
-// Both have arithmetic, comparisons and `mask ? a : b`; Lane<L> supplies the rest.
+// Both have arithmetic, comparisons and `mask ? a : b`; Arithmetic<L> supplies the rest.
 #pragma once
 
 #include <cmath>
@@ -24,10 +24,10 @@
 
 #if defined(__CUDA_ARCH__)
 #define PHI_UNROLL _Pragma("unroll")
-#elif defined(__AVX2__)
-#define PHI_UNROLL _Pragma("GCC unroll 16")
-#else
+#elif defined(__CUDACC__) || defined(__SANITIZE_ADDRESS__)
 #define PHI_UNROLL
+#else
+#define PHI_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 namespace torch_phi::PHI_TARGET {
@@ -37,7 +37,7 @@ template <class Real>
 using OffsetFor = std::conditional_t<std::is_same_v<Real, float>, int32_t, int64_t>;
 
 template <class L>
-struct Lane {
+struct Arithmetic {
   using Real = L;
   using Offset = OffsetFor<L>;
   static PHI_INLINE L floor(L x) { return std::floor(x); }
@@ -47,9 +47,9 @@ struct Lane {
 };
 
 template <class L>
-using RealOf = typename Lane<L>::Real;
+using RealOf = typename Arithmetic<L>::Real;
 template <class L>
-using OffsetOf = typename Lane<L>::Offset;
+using OffsetOf = typename Arithmetic<L>::Offset;
 template <class L>
 using MaskOf = decltype(L{} < L{});
 

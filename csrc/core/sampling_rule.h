@@ -9,14 +9,19 @@ constexpr int kMaxRank = 3;
 // The values of these enums are stored in exported programs: only ever append.
 enum class Source { Grid, Pixels, Flow, Affine };
 enum class Padding { Constant, Border, Reflection, Circular };
+enum class Filter { Nearest = 1, Linear = 2, Cubic = 4 };
 
 struct SamplingRule {
   Source source;
-  int taps;  // per axis: 1 is nearest, 2 linear, 4 cubic
+  Filter filter;
   Padding padding;
   bool align_corners;
   int order[kMaxRank];  // how often the result is differentiated in each coordinate
 
+  // Along each axis.
+  constexpr int taps() const {
+    return filter == Filter::Nearest ? 1 : filter == Filter::Linear ? 2 : 4;
+  }
   constexpr bool is_differentiated() const { return order[0] || order[1] || order[2]; }
 };
 

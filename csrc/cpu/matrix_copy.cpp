@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "cpu/shuffles.h"
+#include "cpu/narrower.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -73,7 +74,7 @@ class Copy {
   // A copy of the job, so that the compiler knows that stores leave its strides alone.
   void by_vectors() const {
     const Copy job = *this;
-    if constexpr (kCount == 8) {
+    if constexpr (std::is_same_v<V, Floats>) {
       // Padding may be another's data, so a fourth element is only written if a pixel overwrites
       // it.
       if (from_.column_stride == 1 && holds_pixels(to_) && to_.column_stride == rows_) {
@@ -81,7 +82,7 @@ class Copy {
       }
       if (to_.column_stride == 1 && holds_pixels(from_)) return job.split_pixels();
     }
-    if (rows_ > 2 && rows_ < kCount && columns_ > kCount + 2) {
+    if (rows_ > 2 && rows_ < kCount && columns_ > kCount + overrun()) {
       const bool reads_pixels = from_.row_stride == 1 && from_.column_stride >= rows_;
       const bool writes_pixels = to_.row_stride == 1 && to_.column_stride == rows_;
       if (writes_pixels && reads_pixels) return job.pack_pixels();
@@ -158,10 +159,13 @@ class Copy {
   // moved apart.
   PHI_INLINE void split_pixels() const {
     for_each_vector<kCount>(columns_ - 1, [&](int64_t c) PHI_LAMBDA {
-      V rows[4];
+      V rows[kBlockLanes];
       PHI_UNROLL
-      for (int i = 0; i < 4; ++i) rows[i] = load_two_pixels(source(0, c + i), source(0, c + i + 4));
-      transpose_halves(rows);
+      for (int i = 0; i < kBlockLanes; ++i) {
+        rows[i] =
+            load_pixels<From>([&](int b) PHI_LAMBDA { return source(0, c + b * kBlockLanes + i); });
+      }
+      transpose_blocks(rows);
       PHI_UNROLL
       for (int r = 0; r < 4; ++r) {
         if (r < 3 || rows_ == 4) store(target(r, c), rows[r]);
@@ -174,32 +178,33 @@ class Copy {
     for_each_vector<kCount>(columns_ - 1, [&](int64_t c) PHI_LAMBDA {
       V pixels[] = {load(source(0, c)), load(source(1, c)), load(source(2, c)),
                     rows_ == 4 ? load(source(3, c)) : V{}};
-      transpose_halves(pixels);
-      PHI_UNROLL
-      for (int i = 0; i < kCount; ++i) store_half(target(0, c + i), pixels[i % 4], i / 4);
+      transpose_blocks(pixels);
+      store_pixels<To>([&](int i) PHI_LAMBDA { return target(0, c + i); }, pixels);
     });
     one_by_one(columns_ - 1);
   }
 
-  // These three move a whole vector of each column, and so leave two columns to move apart.
+  // The next three move a whole vector of each column, and so leave this many to move apart.
+  PHI_INLINE int64_t overrun() const { return (kCount - 1) / rows_; }
+
   PHI_INLINE void pack_pixels() const {
-    for (int64_t c = 0; c < columns_ - 2; ++c) store(target(0, c), load(source(0, c)));
-    one_by_one(columns_ - 2);
+    for (int64_t c = 0; c < columns_ - overrun(); ++c) store(target(0, c), load(source(0, c)));
+    one_by_one(columns_ - overrun());
   }
 
   PHI_INLINE void join_wide_pixels() const {
-    for_each_vector<kCount>(columns_ - 2, [&](int64_t c) PHI_LAMBDA {
+    for_each_vector<kCount>(columns_ - overrun(), [&](int64_t c) PHI_LAMBDA {
       V pixels[kCount];
       load_transposed<From>([&](int r) { return source(smaller<int64_t>(r, rows_ - 1), c); },
                             pixels);
       PHI_UNROLL
       for (int i = 0; i < kCount; ++i) store(target(0, c + i), pixels[i]);
     });
-    one_by_one(columns_ - 2);
+    one_by_one(columns_ - overrun());
   }
 
   PHI_INLINE void split_wide_pixels() const {
-    for_each_vector<kCount>(columns_ - 2, [&](int64_t c) PHI_LAMBDA {
+    for_each_vector<kCount>(columns_ - overrun(), [&](int64_t c) PHI_LAMBDA {
       V rows[kCount];
       load_transposed<From>([&](int i) { return source(0, c + i); }, rows);
       PHI_UNROLL
@@ -207,7 +212,7 @@ class Copy {
         if (r < rows_) store(target(r, c), rows[r]);
       }
     });
-    one_by_one(columns_ - 2);
+    one_by_one(columns_ - overrun());
   }
 
   PHI_INLINE void from_strided() const {
@@ -246,6 +251,12 @@ bool copy_if_one_is(const Matrix& from, const Matrix& to, int64_t rows, int64_t 
 }  // namespace
 
 void copy_matrix(Matrix from, Matrix to, int64_t rows, int64_t columns) {
+  if constexpr (kHasNarrower) {
+    const int64_t shorter = smaller(rows, columns);
+    const bool fills_vectors = (shorter <= kBlockLanes || shorter >= kLanes<float>) &&
+                               larger(rows, columns) >= 2 * kLanes<float>;
+    if (!fills_vectors) return narrower::copy_matrix(from, to, rows, columns);
+  }
   if (!copy_if_one_is<float>(from, to, rows, columns)) {
     copy_if_one_is<double>(from, to, rows, columns);
   }

@@ -8,13 +8,17 @@
 #include "kernels/elements.h"
 #include "kernels/view.h"
 
-namespace torch_phi::PHI_TARGET {
+namespace torch_phi {
 
 struct Matrix {
   void* data;
-  Dtype dtype;
+  c10::ScalarType dtype;
   int64_t row_stride, column_stride;
 };
+
+}  // namespace torch_phi
+
+namespace torch_phi::PHI_TARGET {
 
 template <class T>
 Matrix matrix(const T* data, int64_t row_stride, int64_t column_stride) {

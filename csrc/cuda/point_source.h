@@ -52,7 +52,7 @@ inline bool needs_double(const Sampling& job) {
 template <int... Ks, class Visitor>
 void visit_stencil(const Sampling& job, Visitor visitor) {
   visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-    visit_constant<Ks...>(job.rule.taps, [&](auto k) { visitor(rank, k); });
+    visit_constant<Ks...>(job.rule.taps(), [&](auto k) { visitor(rank, k); });
   });
 }
 

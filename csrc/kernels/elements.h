@@ -27,7 +27,7 @@ constexpr int kHighest = kLowest<T> + (1 << 8 * sizeof(T)) - 1;
 template <class T, class Real>
 PHI_INLINE T narrow(Real x) {
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(Lane<Real>::round_even(clamp(x, kLowest<T>, kHighest<T>)));
+    return static_cast<T>(Arithmetic<Real>::round_even(clamp(x, kLowest<T>, kHighest<T>)));
   } else {
     return T(static_cast<SumFor<T>>(x));
   }

@@ -59,12 +59,13 @@ inline Backend parse_backend(const char* op, std::string_view given, Backend ven
   return backend;
 }
 
-// Entry i of an inner operator's list of options, which must lie in [0, last].
+// Entry i of an inner operator's list of options, which must lie in [0, last]. A stored program
+// lacks the entries that were added since, so each has a default, and that is 0.
 template <class T>
 T decode_option(c10::IntArrayRef options, size_t i, T last) {
-  TORCH_CHECK(i < options.size() && options[i] >= 0 && options[i] <= static_cast<int64_t>(last),
-              "torch_phi: options[", i, "] must be from 0 to ", static_cast<int64_t>(last),
-              ", but options is ", options);
+  if (i >= options.size()) return T{};
+  TORCH_CHECK(options[i] >= 0 && options[i] <= static_cast<int64_t>(last), "torch_phi: options[", i,
+              "] must be from 0 to ", static_cast<int64_t>(last), ", but options is ", options);
   return static_cast<T>(options[i]);
 }
 

@@ -167,6 +167,7 @@ std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& we
 }  // namespace
 
 ConvOptions ConvOptions::decode(c10::IntArrayRef encoded) {
+  TORCH_CHECK(encoded.size() > 8, "torch_phi: options must reach the groups, but is ", encoded);
   const Backend backend = decode_option(encoded, 11, Backend::Native);
   const auto pair = [&](const char* name, size_t i, int64_t least) {
     const auto values = encoded.slice(i, 2);

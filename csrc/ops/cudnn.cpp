@@ -140,7 +140,7 @@ void require_generator(const at::Tensor& grid) {
 }
 
 void require_sampler(const at::Tensor& input, const at::Tensor& grid, const SamplingRule& rule) {
-  require(rule.taps == 2, "mode must be 'bilinear'");
+  require(rule.filter == Filter::Linear, "mode must be 'bilinear'");
   require(rule.padding == Padding::Constant, "padding_mode must be 'zeros'");
   require(rule.source == Source::Grid, "pixel_coords must be False");
   require_planar_grid(grid);

@@ -16,6 +16,9 @@ extern const Kernels kKernels;
 namespace avx2 {
 extern const Kernels kKernels;
 }
+namespace avx512 {
+extern const Kernels kKernels;
+}
 namespace cuda {
 extern const Kernels kKernels;
 }
@@ -23,12 +26,18 @@ extern const Kernels kKernels;
 namespace {
 
 const Kernels* best_cpu_kernels() {
-#ifdef PHI_WITH_AVX2
+#ifdef PHI_X86_TARGETS
   // torch reports whatever ATEN_CPU_CAPABILITY says, even if the CPU lacks it, so ask both.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-      at::get_cpu_capability().rfind("AVX", 0) == 0) {
-    return &avx2::kKernels;
-  }
+  const std::string allowed = at::get_cpu_capability();
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool has_avx512 = __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (has_avx2 && has_avx512 && allowed == "AVX512") return &avx512::kKernels;
+  if (has_avx2 && allowed.rfind("AVX", 0) == 0) return &avx2::kKernels;
+#endif
+#ifdef PHI_BASELINE_NEEDS_SSE4
+  TORCH_CHECK(__builtin_cpu_supports("sse4.1"), "torch_phi was built for CPUs with SSE4.1, which ",
+              "this one lacks. Build it again on this machine");
 #endif
   return &baseline::kKernels;
 }

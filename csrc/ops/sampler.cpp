@@ -141,7 +141,7 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymI
                      c10::IntArrayRef encoded, double fill) {
   const auto options = SamplerOptions::decode(encoded);
   const char* op = options.op_name();
-  const bool nearest = options.rule.taps == 1;
+  const bool nearest = options.rule.filter == Filter::Nearest;
   if (!nearest || input.is_complex()) check_blendable(op, input);
   check_fill(op, fill, input.scalar_type());
   const Shape shape =
@@ -169,7 +169,7 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   check_gradient(options, grad, input_shape, coords);
   Tensor out = allocate_like(grad, input_shape, options.channels_last);
   if (!has_data(out)) return out;
-  const bool is_flat = options.rule.taps == 1 && options.rule.is_differentiated();
+  const bool is_flat = options.rule.filter == Filter::Nearest && options.rule.is_differentiated();
   if (!has_data(grad) || is_flat) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);
@@ -189,7 +189,7 @@ Tensor coords_gradient_kernel(const Tensor& grad, const Tensor& input, const Ten
               grad.scalar_type());
   Tensor out = allocate_like(coords, coords.sym_sizes());
   if (!has_data(out)) return out;
-  if (!has_data(grad) || options.rule.taps == 1) return out.zero_();
+  if (!has_data(grad) || options.rule.filter == Filter::Nearest) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, input, coords, options.rule).grid);
   }
@@ -206,16 +206,16 @@ SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
   constexpr int kHighestOrder = 1 << 20;
   const SamplerOptions options{
       {decode_option(encoded, 0, Source::Affine),
-       decode_option(encoded, 1, 4),
+       decode_option(encoded, 1, Filter::Cubic),
        decode_option(encoded, 2, Padding::Circular),
        decode_option(encoded, 3, true),
        {decode_option(encoded, 6, kHighestOrder), decode_option(encoded, 7, kHighestOrder),
         decode_option(encoded, 8, kHighestOrder)}},
       decode_option(encoded, 4, true),
       decode_option(encoded, 5, Backend::Cudnn)};
-  const int taps = options.rule.taps;
-  TORCH_CHECK(taps == 1 || taps == 2 || taps == 4,
-              "torch_phi: options[1] must be 1, 2 or 4, but got ", taps);
+  const Filter filter = options.rule.filter;
+  TORCH_CHECK(filter == Filter::Nearest || filter == Filter::Linear || filter == Filter::Cubic,
+              "torch_phi: options[1] must be 1, 2 or 4, but options is ", encoded);
   return options;
 }
 

@@ -16,8 +16,9 @@ struct SamplerOptions {
 
   // The `options` argument of the inner operators.
   std::array<int64_t, 9> encode() const {
-    return {int(rule.source), rule.taps,     int(rule.padding), rule.align_corners, channels_last,
-            int(backend),     rule.order[0], rule.order[1],     rule.order[2]};
+    return {int(rule.source),   int(rule.filter), int(rule.padding),
+            rule.align_corners, channels_last,    int(backend),
+            rule.order[0],      rule.order[1],    rule.order[2]};
   }
   static SamplerOptions decode(c10::IntArrayRef options);
 

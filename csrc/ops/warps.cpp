@@ -14,16 +14,17 @@ using at::Tensor;
 
 SamplerOptions parse_options(Source source, const Tensor& input, std::string_view mode,
                              std::string_view padding_mode, bool align_corners, double fill) {
-  constexpr Named<int> kModes[] = {{"bilinear", 2}, {"nearest", 1}, {"bicubic", 4}};
+  constexpr Named<Filter> kModes[] = {
+      {"bilinear", Filter::Linear}, {"nearest", Filter::Nearest}, {"bicubic", Filter::Cubic}};
   constexpr Named<Padding> kPaddings[] = {{"zeros", Padding::Constant},
                                           {"border", Padding::Border},
                                           {"reflection", Padding::Reflection},
                                           {"circular", Padding::Circular},
                                           {"constant", Padding::Constant}};
   SamplerOptions options{
-      {source, 0, {}, align_corners, {}}, is_channels_last(input), Backend::Auto};
+      {source, {}, {}, align_corners, {}}, is_channels_last(input), Backend::Auto};
   const char* op = options.op_name();
-  options.rule.taps = parse_choice(op, "mode", mode, kModes);
+  options.rule.filter = parse_choice(op, "mode", mode, kModes);
   options.rule.padding = parse_choice(op, "padding_mode", padding_mode, kPaddings);
   TORCH_CHECK_VALUE(fill == 0 || padding_mode == "constant", op, ": fill=", fill,
                     " needs padding_mode='constant', but got '", padding_mode, "'");

@@ -17,15 +17,15 @@ constexpr bool kTorchHasCubicVolumes = TORCH_VERSION_MAJOR > 2 || TORCH_VERSION_
 
 // The only call that cuDNN's sampler has.
 constexpr SamplerOptions kCudnnOptions{
-    {Source::Grid, 2, Padding::Constant, true, {}}, false, Backend::Auto};
+    {Source::Grid, Filter::Linear, Padding::Constant, true, {}}, false, Backend::Auto};
 
 // From torch's interpolation_mode, padding_mode and align_corners.
 SamplerOptions options_from(Arguments modes) {
-  constexpr int kTaps[] = {2, 1, 4};
+  constexpr Filter kFilters[] = {Filter::Linear, Filter::Nearest, Filter::Cubic};
   constexpr Padding kPaddings[] = {Padding::Constant, Padding::Border, Padding::Reflection};
   const int64_t codes[] = {modes[0].toInt(), modes[1].toInt()};
   return {{Source::Grid,
-           kTaps[decode_option(codes, 0, 2)],
+           kFilters[decode_option(codes, 0, 2)],
            kPaddings[decode_option(codes, 1, 2)],
            modes[2].toBool(),
            {}},
@@ -36,7 +36,7 @@ SamplerOptions options_from(Arguments modes) {
 // We would also take point lists and a batch that broadcasts.
 bool torch_takes(int rank, const Tensor& input, const Tensor& grid, const SamplerOptions& options) {
   return input.dim() == rank + 2 && grid.dim() == rank + 2 && input.size(0) == grid.size(0) &&
-         (rank == 2 || options.rule.taps != 4 || kTorchHasCubicVolumes);
+         (rank == 2 || options.rule.filter != Filter::Cubic || kTorchHasCubicVolumes);
 }
 
 Answer forward(int rank, const Tensor& input, const Tensor& grid, const SamplerOptions& options) {

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnxscript import ir
 from onnxscript import opset20 as op
 
-from torch_phi._options import Padding, SamplerOptions, Source
+from torch_phi._options import Padding, SamplerOptions, SamplingFilter, Source
 from torch_phi.onnx._graph import (
     DOUBLE,
     FLOAT,
@@ -21,7 +21,7 @@ from torch_phi.onnx._graph import (
     tent,
 )
 
-MODES = {1: "nearest", 2: "linear", 4: "cubic"}
+MODES = {each.value: each.name.lower() for each in SamplingFilter}
 PADDING_MODES = ("zeros", "border", "reflection")
 
 
@@ -88,7 +88,7 @@ def affine_grid(theta: Value, size: Sequence[int], align_corners: bool, backend:
 def _check(rule: SamplerOptions, rank: int, fill: float) -> None:
     if rule.padding == Padding.CIRCULAR:
         refuse("padding_mode='circular'")
-    if rule.taps == 4 and rank == 3:
+    if rule.filter == SamplingFilter.CUBIC and rank == 3:
         refuse("mode='bicubic' on a volume")
     if not math.isfinite(fill):
         refuse(f"fill={fill}")
@@ -131,16 +131,17 @@ def _nearest_pixels(
 
 
 def _fill_weight(
-    positions: Value, lengths: Value, rank: int, taps: int, dtype: ir.DataType
+    positions: Value, lengths: Value, rank: int, filter: int, dtype: ir.DataType
 ) -> Value:
     """[N, 1, *out]: the weight of the taps outside the image: exactly 0 if there are none."""
     one = number(1, dtype)
     bounded = clamp(positions, number(-4, dtype), op.Add(lengths, number(4, dtype)))
     shares = number(0, dtype)
-    for step in {1: [0], 2: [0, 1], 4: [-1, 0, 1, 2]}[taps]:
+    is_cubic = filter == SamplingFilter.CUBIC
+    for step in [-1, 0, 1, 2] if is_cubic else [0, 1]:
         pixel = op.Add(op.Floor(bounded), number(step, dtype))
         distance = op.Sub(pixel, bounded)
-        weight = keys_cubic(distance, -0.75, dtype) if taps == 4 else tent(distance, dtype)
+        weight = keys_cubic(distance, -0.75, dtype) if is_cubic else tent(distance, dtype)
         outside = op.Or(op.Less(pixel, number(0, dtype)), op.GreaterOrEqual(pixel, lengths))
         shares = op.Add(shares, op.Mul(weight, op.Cast(outside, to=dtype)))
     total = number(0, dtype)
@@ -159,9 +160,9 @@ def sample(
     dtype = DOUBLE if is_wide else FLOAT
     image, lengths = op.Cast(input, to=dtype), _x_first(op.Shape(input, start=2), rank, dtype)
     positions = _positions(coords, size or [], lengths, rank, rule, dtype)
-    if rule.taps == 1:
+    if rule.filter == SamplingFilter.NEAREST:
         positions = _nearest_pixels(positions, lengths, rule, dtype)
-    if rule.source == Source.GRID and rule.taps > 1:
+    if rule.source == Source.GRID and rule.filter != SamplingFilter.NEAREST:
         grid = op.Cast(coords, to=dtype)
     else:
         grid = _normalise(positions, lengths, rule.align_corners, dtype)
@@ -180,12 +181,12 @@ def sample(
     out = op.GridSample(
         image,
         points,
-        mode=MODES[rule.taps],
+        mode=MODES[rule.filter],
         padding_mode=PADDING_MODES[rule.padding],
         align_corners=rule.align_corners,
     )
     out = op.Reshape(out, integers(0, 0, points_shape))
     if fill:
-        weight = _fill_weight(positions, lengths, rank, rule.taps, dtype)
+        weight = _fill_weight(positions, lengths, rank, rule.filter, dtype)
         out = op.Add(out, op.Mul(weight, number(fill, dtype)))
     return narrowed(out, input.dtype)

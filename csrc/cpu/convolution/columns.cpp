@@ -40,7 +40,7 @@ std::vector<Placement> placements_of(const ConvTranspose& job) {
 struct Layer {
   explicit Layer(const ConvTranspose& job)
       : pixels(round_up(job.input.batch * job.input.pixels(), kBlock)),
-        depth(round_up(job.input.channels, 8)),
+        depth(round_up(job.input.channels, kLanes<float>)),
         taps(job.weight.pixels()),
         task_channels(ceil_div(kTaskColumns, taps)),
         task_panels(ceil_div(task_channels * taps, kPanel)),
@@ -54,7 +54,8 @@ struct Layer {
       copy_matrix(channels_by_x(input, digits.rest, 0, y * input.stride[1] + x * input.stride[0]),
                   matrix(channels.data(), 1, 0), input.channels, 1);
       float* target = &inputs[block_slot(p, depth)];
-      for (int64_t c = 0; c < depth; c += 8) store(target + c * kBlock, load(&channels[c]));
+      for (int64_t c = 0; c < depth; c += kLanes<float>)
+        store(target + c * kBlock, load(&channels[c]));
     }
   }
 
@@ -173,8 +174,8 @@ double columns_cycles(const ConvTranspose& job) {
     return INFINITY;
   }
   const double columns = round_up(weight.channels * weight.pixels(), kPanel);
-  const double products =
-      columns * round_up(input.channels, 8) * (0.072 * round_up(pixels, kBlock) + 0.5);
+  const double products = columns * round_up(input.channels, kLanes<float>) *
+                          (0.576 / kLanes<float> * round_up(pixels, kBlock) + 0.5);
   const double places = weight.pixels() * (4.0 * weight.channels * pixels + 20 * input.pixels());
   return products + places + elements_of(job.output) + pixels * (1.5 * input.channels + 100);
 }

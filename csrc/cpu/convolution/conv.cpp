@@ -1,9 +1,7 @@
 // Chooses among the methods of transposed convolution.
 #include "cpu/convolution/conv.h"
 
-#include <algorithm>
-#include <array>
-
+#include "cpu/narrower.h"
 #include "cpu/parallel.h"
 #include "kernels/conv_gather.h"
 #include "kernels/entry_points.h"
@@ -37,35 +35,21 @@ int32_t conv_by_definition(const ConvTranspose& job) {
 }
 
 struct Method {
-  double cycles;
+  const char* name;
+  double (*cycles)(const ConvTranspose&);
   int32_t (*run)(const ConvTranspose&);
 };
 
 // The definition can do any job, and is taken only if nothing else can.
-std::array<Method, 6> methods_for(const ConvTranspose& job) {
-  return {{{direct_cycles(job), conv_direct},
-           {depthwise_cycles(job), conv_depthwise},
-           {panels_cycles(job), conv_panels},
-           {columns_cycles(job), conv_columns},
-           {winograd_cycles(job), conv_winograd},
-           {std::numeric_limits<double>::max(), conv_by_definition}}};
-}
-
-Method& fastest(std::array<Method, 6>& methods) {
-  return *std::min_element(methods.begin(), methods.end(),
-                           [](const Method& a, const Method& b) { return a.cycles < b.cycles; });
-}
-
-// How much faster than with AVX2 in float32 torch's library multiplies on this CPU.
-double library_speed([[maybe_unused]] Dtype dtype) {
-#ifdef __AVX2__
-  if (dtype == Dtype::BFloat16 && __builtin_cpu_supports("avx512bf16")) return 8;
-  if (__builtin_cpu_supports("avx512f")) return 2;
-  return dtype == Dtype::Half || dtype == Dtype::BFloat16 ? 0.05 : 1;
-#else
-  return 8;  // beside kernels that lack the CPU's vectors
-#endif
-}
+constexpr Method kMethods[] = {
+    {"direct", direct_cycles, conv_direct},
+    {"depthwise", depthwise_cycles, conv_depthwise},
+    {"panels", panels_cycles, conv_panels},
+    {"columns", columns_cycles, conv_columns},
+    {"winograd", winograd_cycles, conv_winograd},
+    {"definition", [](const ConvTranspose&) { return std::numeric_limits<double>::max(); },
+     conv_by_definition},
+};
 
 // torch gives float64 and small layers to a matrix product, whose columns it then adds up.
 bool library_adds_columns(const ConvTranspose& job) {
@@ -82,7 +66,8 @@ double library_cycles(const ConvTranspose& job) {
   const View &input = job.input, &weight = job.weight, &out = job.output;
   const bool channels_last = out.channel_stride == 1;
   const double terms = static_cast<double>(input.batch) * input.pixels() * weight.pixels();
-  const double per_product = 0.066 / library_speed(out.dtype), widths = sum_bytes(job) / 4;
+  const double per_product = 0.53 / kLanes<float> / isa::library_advantage(out.dtype);
+  const double widths = sum_bytes(job) / 4;
   if (library_adds_columns(job)) {
     const double moves =
         elements_of(out) + channels_last * elements_of(input) + elements_of(weight);
@@ -99,20 +84,34 @@ double library_cycles(const ConvTranspose& job) {
 
 }  // namespace
 
-void conv_transpose(const ConvTranspose& job, Runtime&) {
-  auto methods = methods_for(job);
+double conv_cycles(const ConvTranspose& job) {
+  double least = INFINITY;
+  for (const Method& method : kMethods) least = smaller(least, method.cycles(job));
+  return least;
+}
+
+void conv_transpose(const ConvTranspose& job, Runtime& runtime) {
+  if (kHasNarrower &&
+      takes_narrower("convolution.width", true, narrower::conv_cycles(job) - conv_cycles(job))) {
+    return narrower::kKernels.conv_transpose(job, runtime);
+  }
+  Path<size_t> paths[std::size(kMethods)];
+  for (size_t i = 0; i < std::size(kMethods); ++i) {
+    const double cycles = kMethods[i].cycles(job);
+    paths[i] = {kMethods[i].name, i, cycles != INFINITY, cycles};
+  }
   int32_t bits = kUnsuitable;
   while (bits == kUnsuitable) {
-    Method& method = fastest(methods);
-    bits = method.run(job);
-    method.cycles = INFINITY;
+    const size_t chosen = choose("convolution.method", paths);
+    bits = kMethods[chosen].run(job);
+    paths[chosen].applies = false;
   }
   if (job.largest_bits) *job.largest_bits = bits;
 }
 
 bool conv_beats_library(const ConvTranspose& job) {
-  auto methods = methods_for(job);
-  return fastest(methods).cycles < library_cycles(job);
+  const double library = library_cycles(job);
+  return conv_cycles(job) < library || (kHasNarrower && narrower::conv_cycles(job) < library);
 }
 
 }  // namespace torch_phi::PHI_TARGET

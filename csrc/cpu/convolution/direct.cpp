@@ -5,7 +5,7 @@
 #include "cpu/convolution/direct_plan.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/parallel.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -23,6 +23,7 @@ template <int Rows, class Real>
 void multiply(const Real* staged, const int32_t* offsets, const Real* weights, int depth,
               const SumRow<Real>* rows, int64_t position, bool from_bias) {
   constexpr int kVectors = kBlockVectors, kCount = kLanes<Real>;
+  static_assert(kVectors == 3 && (Rows + 1) * kVectors + 1 <= kRegisters);
   Vec<Real> sums[Rows][kVectors];
   PHI_UNROLL
   for (int i = 0; i < Rows * kVectors; ++i) {
@@ -47,10 +48,11 @@ void multiply(const Real* staged, const int32_t* offsets, const Real* weights, i
   }
 }
 
-// Weaves the phases along x into `count` output pixels, the first being pixel `first` of the tile.
+// Interleaves the phases along x into `count` output pixels, the first being pixel `first` of the
+// tile.
 template <class Real>
-void weave(const Real* sums, int64_t phase_pitch, int64_t stride, int64_t first, int64_t count,
-           Real* target) {
+void interleave_phases(const Real* sums, int64_t phase_pitch, int64_t stride, int64_t first,
+                       int64_t count, Real* target) {
   if (stride == 1) {
     std::memcpy(target, sums + first, count * sizeof(Real));
     return;
@@ -187,8 +189,8 @@ class DirectWorker {
       return sums_.get() + row % stride * along_x.stride * positions + row / stride * tiling_.pitch;
     };
     const auto write_row = [&](int64_t c, int64_t y, Real* target) {
-      weave(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left, width,
-            target);
+      interleave_phases(row_sums(y) + c * phases_ * positions, positions, along_x.stride, x - left,
+                        width, target);
     };
 
     if (out.dtype == kDtypeOf<Real> && out.channel_stride != 1) {

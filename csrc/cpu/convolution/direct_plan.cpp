@@ -148,8 +148,8 @@ double DirectTiling::cycles(const ConvTranspose& job) const {
     if (axis.kernel % axis.stride == 0 && axis.dilation == 1) class_rows *= axis.stride;
   }
   // With too few rows, each multiplication waits for the one before.
-  const double per_product = class_rows < 3 ? 0.175 : 0.065;
-  // Outputs are transposed if channels-last, and woven one by one at a long stride.
+  const double per_product = class_rows < 3 ? 1.4 / kLanes<float> : 0.52 / kLanes<float>;
+  // Outputs are transposed if channels-last, and interleaved one by one at a long stride.
   const double widths = sum_bytes(job) / 4;
   const double per_output =
       (out.channel_stride == 1) * 0.5 * widths + (job.axis[0].stride > 2) * 1.4;

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "core/activations.h"
-#include "cpu/simd.h"
+#include "cpu/simd/simd.h"
 #include "kernels/kernels.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -36,9 +36,9 @@ PHI_INLINE V exp_minus_one(V x) {
                  kLn2Low = -2.1219444005469058e-4;
   constexpr Real kLargest = kSingle ? 88 : 709, kExponentBias = Limits::max_exponent - 1;
   const V bounded = clamp(x, 1 - kLargest, kLargest);
-  const V twos = Lane<V>::round_even(bounded * kLog2E);
+  const V twos = Arithmetic<V>::round_even(bounded * kLog2E);
   const V r = bounded - twos * kLn2High - twos * kLn2Low;
-  const auto power = V(Lane<V>::to_offset(twos + kExponentBias) << (Limits::digits - 1));
+  const auto power = V(Arithmetic<V>::to_offset(twos + kExponentBias) << (Limits::digits - 1));
   const V grown = exp_series<1, kSingle ? 7 : 13>(r) * r;
   return x < kLargest ? power * grown + (power - 1) : x * Limits::infinity();
 }

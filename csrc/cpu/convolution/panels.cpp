@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cpu/convolution/rows.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {

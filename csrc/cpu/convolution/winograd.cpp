@@ -5,14 +5,15 @@
 // outlier is summed by the definition instead.
 #include "cpu/convolution/winograd_outliers.h"
 #include "cpu/matrix_copy.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
 using namespace winograd;
 
-constexpr int kDepthStep = 128;
+constexpr int kDepthStep = 128, kCount = kLanes<float>, kLine = kCacheLine / sizeof(float);
+static_assert(kPanel == 2 * kCount && kDepthStep % kCount == 0);
 
 class WinogradWorker {
  public:
@@ -55,7 +56,7 @@ class WinogradWorker {
 
  private:
   // From one point to the next. The extra line spreads the points over the cache's sets.
-  int64_t input_pitch() const { return tiling_.task_tiles * depth_ + 16; }
+  int64_t input_pitch() const { return tiling_.task_tiles * depth_ + kLine; }
   int64_t product_pitch() const { return (tiling_.task_tiles + 1) * kPanel; }
 
   // Calls body(t, count, n, y, x) for each run of the task's tiles that lie side by side.
@@ -91,7 +92,7 @@ class WinogradWorker {
     const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
     const auto slot = [&](int64_t t) { return inputs_.get() + block_slot(t, depth); };
     const auto transform = [=](const float* pixels, float* target, Ints kept) {
-      for (int64_t c = 0; c < depth; c += 8, pixels += 8, target += kBlock * 8) {
+      for (int64_t c = 0; c < depth; c += kCount, pixels += kCount, target += kBlock * kCount) {
         transform_tile<kIn>(
             [](auto& line) PHI_LAMBDA { transform_input(line); },
             [&](int y, int x) PHI_LAMBDA { return load(pixels + y * row_pitch + x * depth); },
@@ -122,7 +123,7 @@ class WinogradWorker {
     const float p = kPoints[point];
     for (int64_t i = 0, count = panel_; i < count; i += kPanel) {
       store(spare + i, load(a + i) + p * load(b + i));
-      store(spare + i + 8, load(a + i + 8) + p * load(b + i + 8));
+      store(spare + i + kCount, load(a + i + kCount) + p * load(b + i + kCount));
     }
     return spare;
   }
@@ -144,7 +145,7 @@ class WinogradWorker {
           const float* tap =
               filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
           PHI_UNROLL
-          for (int half = 0; half < kPanel; half += 8) {
+          for (int half = 0; half < kPanel; half += kCount) {
             Floats values;
             gather<1, float>([&](int i) { return tap + filter[half + i]; }, &values);
             store(panel(2 * ty + tx) + c * kPanel + half, values);
@@ -191,14 +192,14 @@ class WinogradWorker {
           for (int64_t c = 0; c < depth; ++c, weights += kPanel) {
             PHI_UNROLL
             for (int i = 0; i < 2 * kOut; ++i) {
-              sums[i / 2][i % 2] += pixels[i / 2 * depth + c] * load(weights + i % 2 * 8);
+              sums[i / 2][i % 2] += pixels[i / 2 * depth + c] * load(weights + i % 2 * kCount);
             }
           }
         }
       }
       PHI_UNROLL
       for (int i = 0; i < 2 * kOut; ++i)
-        store(target + i * 8, load(target + i * 8) + sums[i / 2][i % 2]);
+        store(target + i * kCount, load(target + i * kCount) + sums[i / 2][i % 2]);
     }
   }
 
@@ -211,7 +212,7 @@ class WinogradWorker {
                   next_row = job_.output.stride[1] * job_.axis[1].stride;
     for (int c = 0; c < channels; ++c) {
       float* pixels = static_cast<float*>(target.data) + c * target.row_stride;
-      for (int64_t i = 0; i < width * step; i += 16) prefetch(pixels + i, next_row);
+      for (int64_t i = 0; i < width * step; i += kLine) prefetch(pixels + i, next_row);
 #pragma GCC unroll 4
       for (int64_t i = 0; i < width; ++i) pixels[i * step] = row[i * kPanel + c];
     }
@@ -226,7 +227,7 @@ class WinogradWorker {
                   channels * sizeof(float));
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
       Ints largest = largest_sums_;
-      for (int64_t i = 0; i < count * kPanel; i += 8) {
+      for (int64_t i = 0; i < count * kPanel; i += kCount) {
         const float* products = products_.get() + first * kPanel + i;
         float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
         const Floats offset = load(bias + i % kPanel);
@@ -289,8 +290,9 @@ double winograd_cycles(const ConvTranspose& job) {
   const Tiling tiling(job);
   const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
   const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
-  const double products = points * pairs * (0.069 * tiles + 0.45 * tiling.blocks);
-  const double transforms = tiles * tiling.phases * (25.0 * tiling.depth + 27.0 * channels);
+  const double products = points * pairs * (0.55 * tiles + 3.6 * tiling.blocks) / kCount;
+  const double transforms =
+      tiles * tiling.phases * (200.0 * tiling.depth / kCount + 27.0 * channels);
   return job.groups * (products + transforms) + 0.8 * elements_of(job.output);
 }
 

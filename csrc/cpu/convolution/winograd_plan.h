@@ -9,6 +9,7 @@
 namespace torch_phi::PHI_TARGET::winograd {
 
 constexpr int kMostTiles = 96;  // in a task
+static_assert(kMostTiles % kBlock == 0);
 
 // One axis of one phase. Its j-th output is
 //     tap[0] * input[origin + j] + tap[1] * input[origin + j + 1].
@@ -43,7 +44,7 @@ struct Tiling {
         tiles(job.output.batch * across * down),
         task_tiles(round_up(ceil_div(tiles, ceil_div(tiles, kMostTiles)), kBlock)),
         blocks(ceil_div(tiles, task_tiles)),
-        depth(round_up(job.input.channels / job.groups, 8)),
+        depth(round_up(job.input.channels / job.groups, kLanes<float>)),
         phases(job.axis[0].stride * job.axis[1].stride),
         parts(ceil_div(thread_count(), job.groups * blocks * phases)),
         task_channels(round_up(ceil_div(job.weight.channels, parts), kPanel)) {}

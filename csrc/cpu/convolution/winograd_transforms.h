@@ -3,7 +3,7 @@
 // -1 and 2.
 #pragma once
 
-#include "cpu/simd.h"
+#include "cpu/simd/simd.h"
 
 namespace torch_phi::PHI_TARGET::winograd {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/resize_table.h"
-#include "cpu/simd.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 
@@ -24,8 +24,10 @@ PHI_INLINE void blend_few(Run run, const Weight* weights, int64_t length, To* ta
   for_each_vector<4 * kCount>(length, [&](int64_t i) PHI_LAMBDA {
     PHI_UNROLL
     for (int v = 0; v < 4; ++v) {
-      if (v % 2 == 0) prefetch(target + i + v * kCount, kAhead / sizeof(To));
-      if (v % 2 == 0) prefetch(runs[K - 1] + i + v * kCount, kAhead / sizeof(From));
+      if (v * kVectorBytes % kCacheLine == 0) {
+        prefetch(target + i + v * kCount, kAhead / sizeof(To));
+        prefetch(runs[K - 1] + i + v * kCount, kAhead / sizeof(From));
+      }
       one_vector(i + v * kCount);
     }
   });
@@ -125,52 +127,42 @@ template <class From, class To, class Run>
 PHI_INLINE void blend(Run run, const int16_t* weights, int fraction_bits, int64_t count,
                       int64_t length, uint8_t* target) {
   const int32_t half = (1 << fraction_bits) / 2;
-#ifdef __AVX2__
-  // One instruction multiplies two taps of eight elements and adds the pairs.
-  const auto by_vectors = [&](auto taps, auto bytes) PHI_LAMBDA {
-    using Part = Vec<int64_t, decltype(bytes)::value>;
+  const Ints bits = fraction_bits + Ints{};
+  // One instruction multiplies two taps of a vector of elements, and adds the pairs.
+  const auto by_vectors = [&](auto taps, auto size) PHI_LAMBDA {
+    constexpr int kSize = decltype(size)::value;
     const auto read = [](const uint8_t* source) PHI_LAMBDA {
-      if constexpr (sizeof(Part) == 32) return load_bits<__m256i>(source);
-      return _mm256_castsi128_si256(_mm_loadu_si64(source));
+      if constexpr (kSize == kVectorBytes) {
+        return load_bits<Bytes>(source);
+      } else {
+        return Bytes(Vec<uint64_t>{load_bits<uint64_t>(source)});
+      }
     };
-    for_each_vector<sizeof(Part)>(length, [&](int64_t i) PHI_LAMBDA {
-      const __m256i zero = _mm256_setzero_si256();
+    for_each_vector<kSize>(length, [&](int64_t i) PHI_LAMBDA {
       Ints sums[4] = {half + Ints{}, half + Ints{}, half + Ints{}, half + Ints{}};
       for (int64_t k = 0; k < taps; k += 2) {
-        const __m256i pair = _mm256_set1_epi32(load_bits<int32_t>(weights + k));
-        const auto a = read(run(k) + i);
-        const auto b = read(run(smaller<int64_t>(k + 1, taps - 1)) + i);
-        const __m256i low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
-        sums[0] += Ints(_mm256_madd_epi16(_mm256_unpacklo_epi8(low, zero), pair));
-        sums[1] += Ints(_mm256_madd_epi16(_mm256_unpackhi_epi8(low, zero), pair));
-        sums[2] += Ints(_mm256_madd_epi16(_mm256_unpacklo_epi8(high, zero), pair));
-        sums[3] += Ints(_mm256_madd_epi16(_mm256_unpackhi_epi8(high, zero), pair));
+        const auto pair = Shorts(load_bits<int32_t>(weights + k) + Ints{});
+        const Bytes a = read(run(k) + i), b = read(run(smaller<int64_t>(k + 1, taps - 1)) + i);
+        const Bytes low = zip_in_blocks<0>(a, b), high = zip_in_blocks<1>(a, b);
+        sums[0] += isa::dot_pairs(Shorts(zip_in_blocks<0>(low, Bytes{})), pair);
+        sums[1] += isa::dot_pairs(Shorts(zip_in_blocks<1>(low, Bytes{})), pair);
+        if (kSize < kVectorBytes) continue;
+        sums[2] += isa::dot_pairs(Shorts(zip_in_blocks<0>(high, Bytes{})), pair);
+        sums[3] += isa::dot_pairs(Shorts(zip_in_blocks<1>(high, Bytes{})), pair);
       }
-      const auto whole = [&](int v) {
-        return _mm256_srav_epi32(__m256i(sums[v]), _mm256_set1_epi32(fraction_bits));
-      };
-      const __m256i first = _mm256_packs_epi32(whole(0), whole(1));
-      const __m256i levels = _mm256_packus_epi16(
-          first, sizeof(Part) == 32 ? _mm256_packs_epi32(whole(2), whole(3)) : first);
-      store_bits(target + i, load_bits<Part>(&levels));
+      const Bytes levels =
+          isa::pack_blocks(sums[0] >> bits, sums[1] >> bits, sums[2] >> bits, sums[3] >> bits);
+      store_bits(target + i, part_of<kSize, 0>(Vec<uint64_t>(levels)));
     });
   };
-  if (length >= 32) {
-    return count == 2 ? by_vectors(kConstant<2>, kConstant<32>) : by_vectors(count, kConstant<32>);
-  }
-  if (length >= 8) return by_vectors(count, kConstant<8>);
-#endif
-  constexpr int kBlock = 32;
-  for (int64_t first = 0; first < length; first += kBlock) {
-    const int size = smaller<int64_t>(kBlock, length - first);
-    int32_t sums[kBlock] = {};
-    for (int64_t k = 0; k < count; ++k) {
-      const uint8_t* source = run(k) + first;
-      for (int i = 0; i < size; ++i) sums[i] += weights[k] * source[i];
-    }
-    for (int i = 0; i < size; ++i) {
-      target[first + i] = smaller(larger((sums[i] + half) >> fraction_bits, 0), 255);
-    }
+  constexpr auto kWhole = kConstant<kVectorBytes>;
+  if (length >= kWhole)
+    return count == 2 ? by_vectors(kConstant<2>, kWhole) : by_vectors(count, kWhole);
+  if (length >= kBlockBytes / 2) return by_vectors(count, kConstant<kBlockBytes / 2>);
+  for (int64_t i = 0; i < length; ++i) {
+    int32_t sum = half;
+    for (int64_t k = 0; k < count; ++k) sum += weights[k] * run(k)[i];
+    target[i] = smaller(larger(sum >> fraction_bits, 0), 255);
   }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/resizing/blend.h"
-#include "cpu/resizing/tables.h"
+#include "cpu/resizing/paths.h"
 
 namespace torch_phi::PHI_TARGET {
 
@@ -11,6 +11,8 @@ template <class Work>
 using WeightFor = std::conditional_t<std::is_integral_v<Work>, int16_t, Work>;
 template <class Work>
 using TableFor = HostTable<WeightFor<Work>>;
+template <class Work>
+constexpr WorkType kWorkType{kLanes<Work>, std::is_integral_v<Work>};
 
 // Output row j, from the input rows that it reads.
 template <class Work, class From, class To>
@@ -70,7 +72,8 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
             sides.first * load(lower + first + i) + sides.second * load(lower + second + i);
         PHI_UNROLL
         for (int r = 0; r < Rows; ++r) {
-          if (half == 0) prefetch(target + r * row_length + i, kAhead / 2 / sizeof(To));
+          if (half * kVectorBytes % kCacheLine == 0)
+            prefetch(target + r * row_length + i, kAhead / 2 / sizeof(To));
           store(target + r * row_length + i, top[r] * above + bottom[r] * below);
         }
       }
@@ -82,11 +85,11 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
 // How many of a row's first output pixels can be blended as whole vectors, although they are
 // narrower. The next pixels overwrite the spare lanes.
 template <class Work>
-int64_t roomy_pixels(const TableFor<Work>& table, int64_t pixel) {
+int64_t pixels_with_slack(const TableFor<Work>& table, int64_t pixel) {
   const int64_t spare = (kLanes<Work> - 1) / pixel;
-  int64_t roomy = larger<int64_t>(table.rows() - spare, 0);
-  while (roomy > 0 && table.spans[roomy - 1].end() + spare > table.reach) --roomy;
-  return roomy;
+  int64_t with_slack = larger<int64_t>(table.rows() - spare, 0);
+  while (with_slack > 0 && table.spans[with_slack - 1].end() + spare > table.reach) --with_slack;
+  return with_slack;
 }
 
 // blend_both_ways for one row of pixels that are narrower than a vector.
@@ -96,7 +99,7 @@ void blend_narrow_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, in
   const auto ends = two_weights(y.row(j), y.spans[j].count);
   const Span* spans = x.spans.data();
   const Work* weights = x.weights.data();
-  const int64_t width = x.width, count = x.rows(), roomy = roomy_pixels<Work>(x, pixel);
+  const int64_t width = x.width, count = x.rows(), with_slack = pixels_with_slack<Work>(x, pixel);
   const auto blend_at = [&](int64_t i, auto read) PHI_LAMBDA {
     const auto column = [&](int64_t p) PHI_LAMBDA {
       return ends.first * read(upper + p * pixel) + ends.second * read(lower + p * pixel);
@@ -104,13 +107,13 @@ void blend_narrow_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, in
     const auto sides = two_weights(weights + i * width, spans[i].count);
     return sides.first * column(spans[i].first) + sides.second * column(spans[i].end() - 1);
   };
-  for (int64_t i = 0; i < roomy; ++i) {
+  for (int64_t i = 0; i < with_slack; ++i) {
     for (const From* row : {upper, lower})
       prefetch(row + spans[i].first * pixel, kAhead / sizeof(From));
     store(target + i * pixel,
           blend_at(i, [](const From* source) PHI_LAMBDA { return load(source); }));
   }
-  for (int64_t i = roomy; i < count; ++i) {
+  for (int64_t i = with_slack; i < count; ++i) {
     for (int64_t c = 0; c < pixel; ++c) {
       target[i * pixel + c] =
           narrow<To>(blend_at(i, [c](const From* source) { return widen<Work>(source[c]); }));

@@ -34,7 +34,7 @@ class RowCursor {
   const T* data_ = nullptr;
 };
 
-// All planes form one tall image, so small ones still fill the strips.
+// All planes form one tall image, so small ones still fill the vectors.
 template <class Work>
 class PlaneResizer {
  public:
@@ -44,11 +44,14 @@ class PlaneResizer {
       : plan_(plan),
         y_(*plan.y),
         along_x_(plan.along_x),
-        slots_(along_x_.height + (plan.rows_first ? y_.longest : 0)),
-        // The odd line keeps the rows of a strip out of each other's cache sets.
-        pitch_(round_up(plan.rows_first ? plan.out_length : plan.in_length, 128 / sizeof(Work)) +
-               64 / sizeof(Work)),
-        ring_(plan.along_x.is_copy || y_.is_identity || plan.in_one_pass ? 0 : slots_ * pitch_),
+        slots_(along_x_.height + (plan.paths.planes == Planes::RowsFirst ? y_.longest : 0)),
+        // The odd line keeps the rows of a batch out of each other's cache sets.
+        pitch_(round_up(plan.paths.planes == Planes::RowsFirst ? plan.out_length : plan.in_length,
+                        2 * kCacheLine / sizeof(Work)) +
+               kCacheLine / sizeof(Work)),
+        ring_(plan.along_x.is_copy || y_.is_identity || plan.paths.planes == Planes::Bilinear
+                  ? 0
+                  : slots_ * pitch_),
         taps_(y_.longest) {}
 
   // Writes rows [first, last) of the tall output, of which row 0 is at `out`.
@@ -56,12 +59,12 @@ class PlaneResizer {
   void resize(PlaneAt plane_at, int64_t first, int64_t last, To* out) {
     RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
     To* target = out + first * plan_.out_length;
-    if (plan_.in_one_pass) {
+    if (plan_.paths.planes == Planes::Bilinear) {
       if constexpr (std::is_floating_point_v<Work>) both_ways(cursor, last - first, target);
     } else if (plan_.along_x.is_copy) {
       for (int64_t r = first; r < last; ++r, target += plan_.out_length)
         down_columns(cursor, target);
-    } else if (plan_.rows_first && !y_.is_identity) {
+    } else if (plan_.paths.planes == Planes::RowsFirst && !y_.is_identity) {
       rows_then_columns<From>(plane_at, first, last, target);
     } else {
       columns_then_rows(cursor, last - first, target);
@@ -69,7 +72,7 @@ class PlaneResizer {
   }
 
  private:
-  static constexpr int kRows = kLanes<Work>;
+  static constexpr int kRows = RowResizer<Work>::kMostRows;
 
   Work* slot(int64_t i) const { return ring_.get() + i * pitch_; }
 
@@ -90,14 +93,15 @@ class PlaneResizer {
       const int64_t j = cursor.row;
       const Span span = y_.spans[j];
       const bool is_narrow = plan_.volumes.pixel < kLanes<Work>;
-      const bool twins = !is_narrow && rows > 1 && j + 1 < y_.rows() &&
-                         y_.spans[j + 1].first == span.first && y_.spans[j + 1].count == span.count;
-      const auto blend = is_narrow ? blend_narrow_both_ways<Work, From, To>
-                         : twins   ? blend_both_ways<2, Work, From, To>
-                                   : blend_both_ways<1, Work, From, To>;
+      const bool takes_two = !is_narrow && rows > 1 && j + 1 < y_.rows() &&
+                             y_.spans[j + 1].first == span.first &&
+                             y_.spans[j + 1].count == span.count;
+      const auto blend = is_narrow   ? blend_narrow_both_ways<Work, From, To>
+                         : takes_two ? blend_both_ways<2, Work, From, To>
+                                     : blend_both_ways<1, Work, From, To>;
       blend(*plan_.x, y_, j, cursor.data() + span.first * plan_.row_stride,
             cursor.data() + (span.end() - 1) * plan_.row_stride, plan_.volumes.pixel, target);
-      for (int r = 0; r <= twins; ++r, --rows, target += plan_.out_length) cursor.advance();
+      for (int r = 0; r <= takes_two; ++r, --rows, target += plan_.out_length) cursor.advance();
     }
   }
 

@@ -1,8 +1,9 @@
 // Separable resizing, with no intermediate of the full size. This file has the pass along D, and
 // shares the work among threads.
-#include "cpu/resizing/few_taps.h"
+#include "cpu/narrower.h"
 #include "cpu/resizing/plane_resizer.h"
 #include "cpu/resizing/signal.h"
+#include "cpu/resizing/whole_planes.h"
 #include "kernels/entry_points.h"
 #include "kernels/resize_order.h"
 
@@ -65,19 +66,23 @@ void resize_as(const Resize& job) {
   const ResizePlan<Work> plan(job);
   T* out = static_cast<T*>(job.output.data);
   if constexpr (std::is_floating_point_v<Work>) {
-    if (has_few_taps(plan)) return resize_by_taps(plan, out);
+    if (plan.paths.planes == Planes::Direct) return sum_directly(plan, out);
+  }
+  if constexpr (std::is_same_v<Work, float>) {
+    if (plan.paths.planes == Planes::Shuffled) return shuffle_planes(plan, out);
   }
   const int64_t depth = plan.z->rows(), height = plan.y->rows();
   const int64_t planes = plan.volumes.count * depth;
   if (!plan.z->is_identity) {
-    const auto run = plan.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
-    return parallel_for(planes, plan.slice_cost,
+    const auto run =
+        plan.paths.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
+    return parallel_for(planes, plan.paths.slice_cost,
                         [&](int64_t first, int64_t last) { run(plan, first, last, out); });
   }
   const auto plane_at = [&](int64_t plane) {
     return plan.volumes.slice(plane / depth, plane % depth);
   };
-  parallel_for(planes * height, plan.plane_cost / height, [&](int64_t first, int64_t last) {
+  parallel_for(planes * height, plan.paths.plane_cost / height, [&](int64_t first, int64_t last) {
     PlaneResizer<Work>(plan).template resize<T>(plane_at, first, last, out);
   });
 }
@@ -96,8 +101,9 @@ bool suits_fixed_point(const Resize& job) {
 
 }  // namespace
 
-void resize(const Resize& given, Runtime&) {
+void resize(const Resize& given, Runtime& runtime) {
   const Resize job = without_unit_axes(given);
+  if (resizes_narrower(job)) return narrower::kKernels.resize(job, runtime);
   if (job.input.dtype == Dtype::Byte && suits_fixed_point(job)) {
     return resize_as<uint8_t, uint8_t>(job);
   }

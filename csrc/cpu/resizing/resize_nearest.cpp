@@ -1,41 +1,46 @@
 // Nearest resizing copies bytes, so it serves every type exactly.
-#include "cpu/matrix_copy.h"
+#include "cpu/narrower.h"
 #include "cpu/pixel_copy.h"
-#include "cpu/resizing/byte_shuffler.h"
+#include "cpu/resizing/nearest_shuffler.h"
+#include "cpu/resizing/paths.h"
 #include "cpu/resizing/segments.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
+// Of the sources of output pixels [first, last), which lie `step` bytes apart.
+std::vector<int64_t> offsets_along(const ResizeAxis axis, int64_t first, int64_t last,
+                                   int64_t step) {
+  std::vector<int64_t> offsets(last - first);
+  for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
+  return offsets;
+}
+
 class RowCopier {
  public:
-  // For the output pixels [first, last) of `rows` rows.
-  RowCopier(const ResizeAxis axis, int64_t first, int64_t last, const Volumes& volumes,
-            int64_t rows)
-      : count_(last - first),
+  // For `rows` rows, each of whose pixels lies at an offset in bytes.
+  RowCopier(std::vector<int64_t> offsets, const Volumes& volumes, int64_t rows)
+      : count_(offsets.size()),
         pixel_bytes_(volumes.pixel * volumes.input.element_bytes),
-        offsets_(count_) {
-    int64_t* offsets = offsets_.get();
-    const int64_t step = volumes.step * volumes.input.element_bytes;
-    for (int64_t j = first; j < last; ++j) offsets[j - first] = nearest_pixel(axis, j) * step;
-    if (rows >= kRowsToRepayPlan / 2) shuffler_ = {offsets, count_, pixel_bytes_};
-  }
+        offsets_(std::move(offsets)),
+        shuffler_(may_shuffle_nearest(rows) ? NearestShuffler(offsets_.data(), count_, pixel_bytes_)
+                                            : NearestShuffler()),
+        path_(choose_nearest_rows(pixel_bytes_, !shuffler_.empty())) {}
 
   // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
   PHI_INLINE void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
     const int64_t row_bytes = count_ * pixel_bytes_;
-    const int64_t at_once =
-        shuffler_.empty() && pixel_bytes_ < kWide ? 1 : smaller<int64_t>(repeats, 2);
+    const int64_t at_once = path_ == NearestRows::Pixels ? 1 : smaller<int64_t>(repeats, 2);
     // With a single row, both stores go to it.
-    char* twin = target + (at_once - 1) * row_bytes;
-    if (pixel_bytes_ >= kWide) {
-      copy_wide_pixels(source, target, twin);
-    } else if (!shuffler_.empty()) {
-      shuffler_.copy(source, target, twin, ahead);
+    char* second = target + (at_once - 1) * row_bytes;
+    if (path_ == NearestRows::WidePixels) {
+      copy_wide_pixels(source, target, second);
+    } else if (path_ == NearestRows::Shuffled) {
+      shuffler_.copy(source, target, second, ahead);
     } else {
       copy_pixels(target, pixel_bytes_, count_,
-                  [source, offsets = offsets_.get(), ahead](int64_t j) {
+                  [source, offsets = offsets_.data(), ahead](int64_t j) {
                     prefetch(source + offsets[j], ahead);
                     return source + offsets[j];
                   });
@@ -45,28 +50,30 @@ class RowCopier {
   }
 
  private:
-  static constexpr int kWide = 64;
-
-  void copy_wide_pixels(const char* source, char* target, char* twin) const {
+  void copy_wide_pixels(const char* source, char* target, char* second) const {
     const int64_t bytes = pixel_bytes_;
-    const int64_t* offsets = offsets_.get();
+    const int64_t* offsets = offsets_.data();
     for (int64_t j = 0, count = count_; j < count; ++j) {
       const char* pixel = source + offsets[j];
-      for_each_vector<kWide>(bytes, [=](int64_t i) PHI_LAMBDA {
-        const auto low = load_bits<Bytes>(pixel + i), high = load_bits<Bytes>(pixel + i + 32);
-        for (char* row : {target + i, twin + i}) {
+      for_each_vector<kCacheLine>(bytes, [=](int64_t i) PHI_LAMBDA {
+        Bytes line[kCacheLine / kVectorBytes];
+        PHI_UNROLL
+        for (size_t v = 0; v < std::size(line); ++v)
+          line[v] = load_bits<Bytes>(pixel + i + v * kVectorBytes);
+        for (char* row : {target + i, second + i}) {
           prefetch(row, kAhead);
-          store_bits(row, low);
-          store_bits(row + 32, high);
+          PHI_UNROLL
+          for (size_t v = 0; v < std::size(line); ++v) store_bits(row + v * kVectorBytes, line[v]);
         }
       });
-      target += bytes, twin += bytes;
+      target += bytes, second += bytes;
     }
   }
 
   const int64_t count_, pixel_bytes_;
-  const Scratch<int64_t> offsets_;  // of each output pixel's source, in bytes
-  ByteShuffler shuffler_;
+  const std::vector<int64_t> offsets_;
+  const NearestShuffler shuffler_;
+  const NearestRows path_;
 };
 
 // The output rows up to `end` are copies of the input's row at `offset`.
@@ -88,23 +95,48 @@ std::vector<Repeat> repeats_along(const ResizeAxis& axis, int64_t row_bytes, int
 }
 
 void copy_segment(const Segment& segment) {
-  const RowCopier copier(segment.job.axis[0], segment.first, segment.last, segment.volumes,
-                         segment.rows);
+  const Resize& job = segment.job;
+  const int64_t step = segment.volumes.step * job.input.element_bytes;
+  const RowCopier copier(offsets_along(job.axis[0], segment.first, segment.last, step),
+                         segment.volumes, segment.rows);
   for (int64_t row = 0; row < segment.rows; ++row) {
     copier.copy(segment.source<char>(row, 0), segment.target<char>(row), 1, kAhead);
   }
 }
 
+void copy_planes_as_rows(const Resize& job, const std::vector<int64_t>& along_x) {
+  const Volumes volumes(job);
+  const int64_t bytes = job.input.element_bytes, depth = job.output.size[2];
+  std::vector<int64_t> offsets;
+  for (const int64_t row :
+       offsets_along(job.axis[1], 0, job.output.size[1], job.input.stride[1] * bytes)) {
+    for (const int64_t column : along_x) offsets.push_back(row + column);
+  }
+  const int64_t plane_bytes = offsets.size() * volumes.pixel * bytes;
+  const RowCopier copier(std::move(offsets), volumes, volumes.count * depth);
+  parallel_for(volumes.count * depth, plane_bytes / 4 + 16, [&](int64_t first, int64_t last) {
+    for (int64_t plane = first; plane < last; ++plane) {
+      const void* source = volumes.slice(plane / depth, nearest_pixel(job.axis[2], plane % depth));
+      copier.copy(static_cast<const char*>(source),
+                  static_cast<char*>(job.output.data) + plane * plane_bytes, 1, kAhead);
+    }
+  });
+}
+
 }  // namespace
 
-void resize_nearest(const Resize& given, Runtime&) {
+void resize_nearest(const Resize& given, Runtime& runtime) {
   const Resize job = without_unit_axes(given);
-  if (is_long_signal(job)) return for_each_segment(job, &copy_segment);
+  if (resizes_narrower(job)) return narrower::kKernels.resize_nearest(job, runtime);
+  if (choose_signal(job, /*can_scatter=*/false) == Signal::Segments)
+    return for_each_segment(job, &copy_segment);
   const Volumes volumes(job);
   const int64_t width = job.output.size[0], height = job.output.size[1], depth = job.output.size[2];
   const int64_t rows = volumes.count * depth * height;
   const int64_t row_bytes = width * volumes.pixel * job.input.element_bytes;
-  const RowCopier copier(job.axis[0], 0, width, volumes, rows);
+  auto along_x = offsets_along(job.axis[0], 0, width, volumes.step * job.input.element_bytes);
+  if (takes_planes_as_rows(job)) return copy_planes_as_rows(job, along_x);
+  const RowCopier copier(std::move(along_x), volumes, rows);
   const View& input = job.input;
   const int64_t next_plane = input.size[2] > 1      ? input.stride[2]
                              : volumes.per_item > 1 ? input.channel_stride

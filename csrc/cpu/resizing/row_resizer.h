@@ -5,12 +5,11 @@
 #include "cpu/pixel_copy.h"
 #include "cpu/resizing/passes.h"
 #include "cpu/resizing/row_shuffler.h"
-#include "cpu/resizing/strips.h"
+#include "cpu/resizing/transposed_rows.h"
 #include "cpu/resizing/volumes.h"
 
 namespace torch_phi::PHI_TARGET {
 
-// How rows are resized: by shuffles, in strips, or else pixel by pixel.
 template <class Work>
 struct RowPlan {
   RowPlan(const TableFor<Work>& table, const Volumes& volumes, int64_t rows)
@@ -18,30 +17,28 @@ struct RowPlan {
         pixel(volumes.pixel),
         step(volumes.step),
         pixel_bytes(pixel * volumes.input.element_bytes),
-        is_copy(table.is_identity && !has_gaps()) {
-    const bool narrow_pixels = pixel < kLanes<Work> && !is_copy;
-    if constexpr (std::is_same_v<Work, float>) {
-      if (narrow_pixels && rows >= kRowsToRepayPlan) shuffler = {table, pixel};
-    }
-    // In units of an element of the pass down the columns, of which a vector takes about a cycle.
-    constexpr int kCount = kLanes<Work>, kSlower = std::is_integral_v<Work> ? 3 : 1;
-    const int64_t moved = (table.reach * (has_gaps() ? 3 : 1) + table.rows()) * pixel;
-    const int64_t by_vectors = moved + table.taps * pixel;
-    const int64_t by_pixels = (3 * table.rows() + 3 * table.taps / 2) * kCount * kSlower;
-    const int64_t by_strips = (by_vectors + 3 * moved) * round_up(rows, kCount) / rows;
-    const bool narrow = narrow_pixels && shuffler.empty();
-    in_strips = narrow && by_strips < by_pixels;
-    cost = narrow ? smaller(by_strips, by_pixels) : by_vectors;
-  }
+        is_copy(table.is_identity && !has_gaps()),
+        shuffler(may_shuffle_rows(table, volumes, rows) ? plan_shuffler() : RowShuffler<Work>()),
+        path(choose_rows(table, volumes, rows, kWorkType<Work>, !shuffler.empty())) {}
 
   bool has_gaps() const { return step != pixel; }
 
   const TableFor<Work>& table;
   const int64_t pixel, step, pixel_bytes;
   const bool is_copy;
-  RowShuffler shuffler;
-  bool in_strips;
-  int64_t cost;  // of a row
+  const RowShuffler<Work> shuffler;
+  const RowChoice path;
+
+ private:
+  RowShuffler<Work> plan_shuffler() const {
+    if constexpr (std::is_same_v<Work, float>) {
+      return RowShuffler<float>(ElementTaps<float>(table, pixel, table.longest));
+    } else if constexpr (std::is_integral_v<Work>) {
+      return {ElementTaps<int16_t>(table, pixel, round_up(table.longest, 2)), table.fraction_bits};
+    } else {
+      return {};
+    }
+  }
 };
 
 // Makes dense copies of rows whose pixels lie apart.
@@ -75,35 +72,35 @@ class RowPacker {
 template <class Work>
 class RowResizer {
  public:
-  static constexpr int kRows = kLanes<Work>;
+  static constexpr int kRows = kLanes<Work>, kMostRows = std::max(kRows, kShuffledRows);
 
   explicit RowResizer(const RowPlan<Work>& plan)
-      : height(plan.in_strips          ? kRows
-               : plan.shuffler.empty() ? 1
-                                       : RowShuffler::kRows),
+      : height(plan.path.rows == Rows::Transposed ? kRows
+               : plan.path.rows == Rows::Shuffled ? kShuffledRows
+                                                  : 1),
         plan_(plan),
-        room_(larger(kStripColumns / plan.pixel, 2 * plan.table.longest)),
-        strips_(plan.in_strips ? 2 * room_ * plan.pixel * kRows : 0),
+        room_(larger(kColumns / plan.pixel, 4 * plan.table.longest)),
+        columns_(plan.path.rows == Rows::Transposed ? 2 * room_ * plan.pixel * kRows : 0),
         packer_(plan, height) {}
 
   // Both lists have room for `height` rows. `soon` is where the output goes on.
   template <class From, class To>
   void resize(const From** sources, To** targets, int count, const void* soon) {
-    if (height == 1) return by_pixels(sources[0], targets[0]);
+    if (plan_.path.rows == Rows::Pixels) return by_pixels(sources[0], targets[0]);
     for (int r = 0; plan_.has_gaps() && r < count; ++r) {
       sources[r] = static_cast<const From*>(packer_.pack(r, sources[r]));
     }
     for (int r = count; r < height; ++r) sources[r] = sources[0], targets[r] = targets[0];
-    if constexpr (std::is_same_v<Work, float>) {
-      if (!plan_.shuffler.empty()) return plan_.shuffler.resize(sources, targets, soon);
+    if constexpr (!std::is_same_v<Work, double>) {
+      if (plan_.path.rows == Rows::Shuffled) return plan_.shuffler.resize(sources, targets, soon);
     }
-    by_strips(sources, targets);
+    transposed(sources, targets);
   }
 
   const int height;
 
  private:
-  static constexpr int64_t kStripColumns = 384;  // two strips of this many vectors stay in L1
+  static constexpr int64_t kColumns = (12 << 10) / kVectorBytes;  // twice this many stay in L1
   static constexpr auto kVector = kConstant<kRows>;
 
   template <class From, class To>
@@ -114,36 +111,37 @@ class RowResizer {
       return blend_pixels<Work>(table, 0, table.rows(), source, 0, step, kConstant<1>, kConstant<1>,
                                 target);
     }
-    const int64_t roomy = pixel < kRows && step >= pixel ? roomy_pixels<Work>(table, pixel) : 0;
-    blend_pixels<Work>(table, 0, roomy, source, 0, step, pixel, kVector, target);
-    blend_pixels<Work>(table, roomy, table.rows(), source, 0, step, pixel, pixel,
-                       target + roomy * pixel);
+    const int64_t with_slack =
+        pixel < kRows && step >= pixel ? pixels_with_slack<Work>(table, pixel) : 0;
+    blend_pixels<Work>(table, 0, with_slack, source, 0, step, pixel, kVector, target);
+    blend_pixels<Work>(table, with_slack, table.rows(), source, 0, step, pixel, pixel,
+                       target + with_slack * pixel);
   }
 
   template <class From, class To>
-  void by_strips(const From* const* sources, To* const* targets) const {
+  void transposed(const From* const* sources, To* const* targets) const {
     const TableFor<Work>& table = plan_.table;
     const int64_t pixel = plan_.pixel;
-    Work *in = strips_.get(), *out = in + room_ * pixel * kRows;
+    Work *in = columns_.get(), *out = in + room_ * pixel * kRows;
     const Span* spans = table.spans.data();
     for (int64_t first = 0, last; first < table.rows(); first = last) {
       const int64_t origin = spans[first].first;
       last = smaller(first + room_, table.rows());
       while (spans[last - 1].end() - origin > room_) last = first + (last - first) * 3 / 4;
-      load_strip(sources, origin * pixel, (spans[last - 1].end() - origin) * pixel, in);
+      load_columns(sources, origin * pixel, (spans[last - 1].end() - origin) * pixel, in);
       if (pixel == 1) {
         blend_pixels<Work>(table, first, last, in, origin, kVector, kVector, kVector, out);
       } else {
         const int64_t length = pixel * kRows;
         blend_pixels<Work>(table, first, last, in, origin, length, length, length, out);
       }
-      store_strip(out, first * pixel, (last - first) * pixel, targets);
+      store_columns(out, first * pixel, (last - first) * pixel, targets);
     }
   }
 
   const RowPlan<Work>& plan_;
   const int64_t room_;
-  const Scratch<Work> strips_;
+  const Scratch<Work> columns_;
   RowPacker packer_;
 };
 

@@ -13,8 +13,8 @@ void gather_segment(const Segment& segment, double largest) {
                                                     segment.last, largest);
   const RowPlan<Work> plan(table, segment.volumes, segment.rows);
   RowResizer<Work> resizer(plan);
-  const T* sources[kLanes<Work>];
-  T* targets[kLanes<Work>];
+  const T* sources[RowResizer<Work>::kMostRows];
+  T* targets[RowResizer<Work>::kMostRows];
   for (int64_t row = 0; row < segment.rows; row += resizer.height) {
     const int count = smaller<int64_t>(resizer.height, segment.rows - row);
     for (int r = 0; r < count; ++r) {
@@ -78,35 +78,17 @@ void scatter_segment(const Segment& segment) {
   }
 }
 
-// With few rows, making tables is most of the work, so a whole one that can be kept is better.
-inline bool gathers_in_segments(const Resize& job) {
-  const Volumes volumes(job);
-  return is_long_signal(job) &&
-         (volumes.rows() * volumes.pixel >= 16 || table_entries(job) > 800'000);
-}
-
-inline bool scatters(const Resize& job) {
-  if (!job.transposed || !is_signal(job)) return false;
-  const ResizeAxis& axis = job.axis[0];
-  const Volumes volumes(job);
-  const bool is_running_sum = axis.filter == ResizeFilter::Nearest && volumes.pixel == 1;
-  if (!is_running_sum && transposed_table_width(axis) > kLongestPlainSum) return false;
-  const double taps = static_cast<double>(axis.out) * table_width(axis), rows = volumes.rows();
-  const double scatter = rows * (2.0 * axis.out + taps * volumes.pixel + 100);
-  const double table = gathers_in_segments(job) ? 6.0 * axis.in + 2.0 * axis.out + 3 * taps : 0;
-  return scatter < table + 0.3 * rows * axis.in;
-}
-
 // Returns false if the job is not one for segments.
 template <class Work, class T>
 bool resize_signal(const Resize& job) {
+  const Signal path = choose_signal(job, /*can_scatter=*/!std::is_integral_v<T>);
+  if (path == Signal::Whole) return false;
   if constexpr (!std::is_integral_v<T>) {
-    if (scatters(job)) {
+    if (path == Signal::Scattered) {
       for_each_segment(job, &scatter_segment<Work, T>);
       return true;
     }
   }
-  if (!gathers_in_segments(job)) return false;
   // In fixed point, all segments must round alike.
   const double largest = std::is_integral_v<Work> ? largest_weight(job.axis[0]) : 0;
   for_each_segment(job, [&](const Segment& segment) { gather_segment<Work, T>(segment, largest); });

@@ -12,7 +12,7 @@ namespace {
 template <class Weight>
 Table<Weight> make_room(HostTable<Weight>& table, int64_t rows, int64_t width) {
   table.width = width;
-  table.spans.resize_for_overwrite(rows);
+  table.spans.resize(rows);
   table.weights.resize(rows * width);
   return {rows, width, table.spans.data(), table.weights.data()};
 }

@@ -1,8 +1,6 @@
 // Resize tables on the host, with the last few kept for the next call.
 #pragma once
 
-#include <c10/util/SmallVector.h>
-
 #include <memory>
 #include <vector>
 
@@ -10,15 +8,10 @@
 
 namespace torch_phi::PHI_TARGET {
 
-// Weight is float, double, or int16_t for the fixed point that uint8 images use.
-template <class Weight>
-struct HostTable {
-  int64_t width;                    // even for int16_t, with zeros after each span's weights
-  c10::SmallVector<Span, 0> spans;  // which, unlike std::vector, can grow without being filled
-  std::vector<Weight> weights;
-  int fraction_bits = 0;
+// Which input pixels each output pixel reads.
+struct TableSpans {
+  std::vector<Span> spans;
   int64_t origin, reach;  // the input pixel that spans count from, and the length from there
-
   int64_t shortest, longest, taps;  // over the spans' counts
 
   // These are only for whole tables.
@@ -27,6 +20,15 @@ struct HostTable {
   std::vector<int64_t> used, first_used;
 
   int64_t rows() const { return spans.size(); }
+};
+
+// Weight is float, double, or int16_t for the fixed point that uint8 images use.
+template <class Weight>
+struct HostTable : TableSpans {
+  int64_t width;  // even for int16_t, with zeros after each span's weights
+  std::vector<Weight> weights;
+  int fraction_bits = 0;
+
   const Weight* row(int64_t j) const { return weights.data() + j * width; }
 };
 

@@ -8,8 +8,6 @@
 
 namespace torch_phi::PHI_TARGET {
 
-constexpr int64_t kRowsToRepayPlan = 32;  // of shuffles along W
-
 // A planar tensor has a volume for each channel, with one element to a pixel. A channels-last
 // tensor has one for each batch item, with all channels in a pixel.
 struct Volumes {
@@ -19,6 +17,12 @@ struct Volumes {
         count(input.batch * per_item),
         pixel(job.channels_last ? input.channels : 1),
         step(input.size[0] > 1 ? input.stride[0] : pixel) {}
+
+  bool has_gaps() const { return step != pixel; }
+
+  bool has_dense_planes() const {
+    return !has_gaps() && (input.size[1] == 1 || input.stride[1] == input.size[0] * pixel);
+  }
 
   // Slice z of a volume of the input.
   const void* slice(int64_t volume, int64_t z) const {

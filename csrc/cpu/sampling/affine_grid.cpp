@@ -3,13 +3,13 @@
 #include "core/coordinates.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/parallel.h"
-#include "cpu/simd.h"
+#include "cpu/simd/simd.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int kStrip = 512;  // points along x that share a pattern
+constexpr int kPatternPoints = 512;  // points along x that share a pattern
 
 template <class T, int Rank>
 void write_rows(const AffineGrid& job, int64_t n, int64_t first_row, int64_t last_row) {
@@ -35,9 +35,9 @@ void write_rows(const AffineGrid& job, int64_t n, int64_t first_row, int64_t las
     }
   }
 
-  V pattern[kStrip * Rank / kCount];
-  for (int64_t x = 0; x < size[0]; x += kStrip) {
-    const int width = smaller<int64_t>(kStrip, size[0] - x), whole = width / kCount;
+  V pattern[kPatternPoints * Rank / kCount];
+  for (int64_t x = 0; x < size[0]; x += kPatternPoints) {
+    const int width = smaller<int64_t>(kPatternPoints, size[0] - x), whole = width / kCount;
     for (int i = 0; i * kCount < width; ++i) {
       for (int v = 0; v < Rank; ++v) {
         pattern[i * Rank + v] = column[0][v] * along_x.normalise(point[v] + Real(x + i * kCount));

@@ -2,11 +2,13 @@
 // channels, and that one product serves the derivatives along all axes. Pixels are measured from a
 // baseline, and the fill is one more tap.
 #include "core/stencil.h"
+#include "cpu/narrower.h"
 #include "cpu/off_stack.h"
 #include "cpu/parallel.h"
-#include "cpu/sampling/interleave.h"
+#include "cpu/sampling/channels_last_copy.h"
+#include "cpu/sampling/linear_taps.h"
+#include "cpu/sampling/paths.h"
 #include "cpu/sampling/tap_list.h"
-#include "cpu/sampling/tents.h"
 #include "cpu/sampling/theta_sums.h"
 #include "kernels/entry_points.h"
 
@@ -110,13 +112,13 @@ void dot_across_channels(const TapList<Real>& list, int count, Block<Real> block
 template <class Real>
 class TileGradient {
  public:
-  TileGradient(const Sampling& job, const Geometry<Real>& geometry)
-      : job_(job), list_(job, geometry, true) {}
+  TileGradient(const Sampling& job, const Geometry<Real>& geometry, bool is_linear)
+      : job_(job), is_linear_(is_linear), list_(job, geometry, true) {}
 
   // For the tile of item n of the coordinates, summed over the images that share them.
   void compute(int64_t n, int64_t begin, Points<Real>& gradient) {
     read_points(job_, list_.geometry, n, begin, gradient.count, points_);
-    if (compute_with_tents(n, begin, gradient)) return;
+    if (is_linear_ && compute_linear(n, begin, gradient)) return;
     std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
     for (int first = 0; first < gradient.count; first += list_.room) {
       const int count = smaller(list_.room, gradient.count - first);
@@ -134,10 +136,8 @@ class TileGradient {
   using V = Vec<Real>;
 
   // Returns false if the tile has to go the general way.
-  bool compute_with_tents(int64_t n, int64_t begin, Points<Real>& gradient) {
+  bool compute_linear(int64_t n, int64_t begin, Points<Real>& gradient) {
     const View &image = job_.image, &upstream = job_.values;
-    if (!has_tents(job_) || (image.channel_stride == 1 && image.channels >= kLanes<Real>))
-      return false;
     std::memset(gradient.along, 0, job_.rank * sizeof gradient.along[0]);
     for (int64_t item = n; item < upstream.batch; item += job_.coords.batch) {
       for (int64_t c = 0; c < image.channels; c += kStage / kTile) {
@@ -147,8 +147,8 @@ class TileGradient {
           store(upstream_ + i * kTile + (gradient.count - 1) / kLanes<Real> * kLanes<Real>, V{});
         copy_matrix(channels_by_x(upstream, item, c, begin * upstream.stride[0]),
                     matrix(upstream_, kTile, 1), channels, gradient.count);
-        if (add_tent_gradients(job_, list_.geometry, points_, image.at(item, c), channels,
-                               upstream_, gradient))
+        if (add_linear_gradients(job_, list_.geometry, points_, image.at(item, c), channels,
+                                 upstream_, gradient))
           return false;
       }
     }
@@ -195,11 +195,13 @@ class TileGradient {
   }
 
   const Sampling& job_;
+  const bool is_linear_;
   TapList<Real> list_;
   Points<Real> points_;
   alignas(64) Real upstream_[kStage];
-  alignas(64) Real baselines_[kStage / 2];  // a list has room for at least two vectors of points
-  alignas(32) Real dots_[TapList<Real>::kCapacity + kTile];  // by tap, and then the fill's
+  alignas(64) Real baselines_[kStage];  // a list has room for at least a vector of points
+  alignas(
+      kVectorBytes) Real dots_[TapList<Real>::kCapacity + kTile];  // by tap, and then the fill's
 };
 
 template <class Real>
@@ -207,8 +209,9 @@ void write_gradient(const Sampling& job, View target) {
   const Geometry<Real> geometry = geometry_of<Real>(job);
   const int64_t points = job.values.size[0];
   const int64_t cost = 2 * point_cost(job) * (job.values.batch / job.coords.batch);
+  const bool is_linear = takes_linear_gradient(job);
   const auto compute = [&](int64_t n, int64_t begin, Points<Real>& gradient) {
-    off_stack<TileGradient<Real>>(job, geometry).compute(n, begin, gradient);
+    off_stack<TileGradient<Real>>(job, geometry, is_linear).compute(n, begin, gradient);
   };
   target.batch = job.coords.batch;
   if (job.rule.source == Source::Affine) {
@@ -229,14 +232,17 @@ void write_gradient(const Sampling& job, View target) {
 
 }  // namespace
 
-void coords_gradient(const Sampling& job, const View& gradient, Runtime&) {
-  const bool shared_coords = job.coords.batch < job.values.batch;
-  with_interleaved_channels(job, shared_coords, [&](const Sampling& part, int64_t n) {
+void coords_gradient(const Sampling& job, const View& gradient, Runtime& runtime) {
+  if (samples_narrower(job)) return narrower::kKernels.coords_gradient(job, gradient, runtime);
+  const auto write_part = [&](const Sampling& part, int64_t n) {
     View target = gradient;
     target.data = gradient.at(n, 0);
     part.double_precision ? write_gradient<double>(part, target)
                           : write_gradient<float>(part, target);
-  });
+  };
+  if (!samples_a_channels_last_copy(job)) return write_part(job, 0);
+  const bool shared_coords = job.coords.batch < job.values.batch;
+  with_channels_last_copy(job, shared_coords, write_part);
 }
 
 }  // namespace torch_phi::PHI_TARGET

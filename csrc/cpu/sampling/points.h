@@ -4,18 +4,22 @@
 
 #include "core/coordinates.h"
 #include "cpu/matrix_copy.h"
-#include "cpu/simd.h"
+#include "cpu/simd/simd.h"
 #include "kernels/kernels.h"
 
 namespace torch_phi::PHI_TARGET {
 
 constexpr int kTile = 256;
+static_assert(kTile % kLanes<float> == 0);
+
+// The most channels that one task of the scatter takes: a cache line for each pixel.
+constexpr int kScatterChannels = kCacheLine / sizeof(float);
 
 // A number per axis for each point of a tile. Rows have room for one vector past the end.
 template <class Real>
 struct Points {
-  static constexpr int kStride = kTile + 8;
-  alignas(32) Real along[kMaxRank][kStride];
+  static constexpr int kStride = kTile + kLanes<float>;
+  alignas(kVectorBytes) Real along[kMaxRank][kStride];
   int count;
 
   Matrix as_matrix(int first = 0) const { return matrix(along[0] + first, kStride, 1); }
@@ -79,7 +83,7 @@ PHI_INLINE void for_each_tile(int64_t points, int64_t first, int64_t last, Body 
 }
 
 inline int taps_per_point(const Sampling& job) {
-  const int k = job.rule.taps;
+  const int k = job.rule.taps();
   return job.rank == 1 ? k : job.rank == 2 ? k * k : k * k * k;
 }
 
@@ -92,7 +96,7 @@ int64_t upcoming_offset(const Sampling& job, const Geometry<Real>& geometry) {
   if (job.values.size[0] <= kTile)
     return image.channel_stride > 1 ? image.channel_stride : image.batch_stride;
   const int rank = job.rank;
-  const int64_t steps = geometry.rule.taps + (rank == 1 ? kTile : rank == 2);
+  const int64_t steps = geometry.rule.taps() + (rank == 1 ? kTile : rank == 2);
   return steps * geometry.image[rank - 1].stride;
 }
 

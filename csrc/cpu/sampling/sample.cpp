@@ -1,11 +1,11 @@
 // Linear and cubic sampling. Threads take tiles of points; each tile is read, planned once, and
 // then applied to every channel.
 #include "core/stencil.h"
+#include "cpu/narrower.h"
 #include "cpu/off_stack.h"
 #include "cpu/parallel.h"
-#include "cpu/sampling/interleave.h"
+#include "cpu/sampling/channels_last_copy.h"
 #include "cpu/sampling/tap_list.h"
-#include "cpu/sampling/tents.h"
 #include "cpu/sampling/windows.h"
 #include "kernels/entry_points.h"
 
@@ -13,6 +13,7 @@ namespace torch_phi::PHI_TARGET {
 namespace {
 
 constexpr int kStagedChannels = 16;
+static_assert(kStagedChannels >= kLanes<float>);
 
 template <class Real, class T>
 void blend_listed(const TapList<Real>& list, int count, const T* plane, Real fill, Real* target) {
@@ -32,18 +33,18 @@ void blend_listed(const TapList<Real>& list, int count, const T* plane, Real fil
 template <class Real, class Sum>
 class TileSampler {
  public:
-  explicit TileSampler(const Sampling& job)
+  TileSampler(const Sampling& job, Planner planner, Vectorized vectors)
       : job_(job),
         geometry_(geometry_of<Real>(job)),
-        lanes_(choose_lanes(job)),
-        is_photo_(is_photo(job)),
-        planner_(window_planner<Real, Sum>(job)),
-        kernel_(window_kernel<Sum>(job, lanes_)),
+        planner_(planner),
+        vectors_(vectors),
+        plan_windows_(window_planner<Real, Sum>(job, planner >= Planner::Linear)),
+        kernel_(window_kernel<Sum>(job, vectors)),
         windows_(job, upcoming_offset(job, geometry_)) {}
 
   void sample(int64_t n, int64_t begin, int count) {
     if constexpr (std::is_same_v<Real, float>) {
-      if (job_.rule.source == Source::Affine && job_.rank == 2 && has_tents(job_)) {
+      if (planner_ == Planner::Affine) {
         plan_affine_image(job_, geometry_, n, begin, count, windows_);
         if (!apply_windows(n, begin)) return;
         read_points(job_, geometry_, n, begin, count, points_);
@@ -51,10 +52,8 @@ class TileSampler {
       }
     }
     read_points(job_, geometry_, n, begin, count, points_);
-    if (job_.image.plane_reach() > INT32_MAX || job_.rule.is_differentiated()) {
-      return sample_listed(n, begin, 0, count);
-    }
-    planner_(points_, geometry_, job_.fill, windows_);
+    if (planner_ == Planner::TapList) return sample_listed(n, begin, 0, count);
+    plan_windows_(points_, geometry_, job_.fill, windows_);
     if (apply_windows(n, begin)) return sample_listed(n, begin, 0, count);
     for (uint32_t groups = windows_.wrapped; groups != 0; groups &= groups - 1) {
       const int first = __builtin_ctz(groups) * windows_.kGroup;
@@ -63,25 +62,20 @@ class TileSampler {
   }
 
  private:
-  static Lanes choose_lanes(const Sampling& job) {
-    const View& image = job.image;
-    if (image.channel_stride != 1) return Lanes::Points;
-    if (image.channels >= kLanes<Sum>) return Lanes::Channels;
-    const bool whole_rows = image.size[0] >= job.rule.taps && image.stride[0] >= image.channels;
-    return std::is_same_v<Sum, float> && whole_rows ? Lanes::Pixels : Lanes::Points;
-  }
-
   // Returns whether a NaN turned up.
   bool apply_windows(int64_t n, int64_t begin) {
     const View &image = job_.image, &out = job_.values;
     if constexpr (std::is_same_v<Sum, float>) {
-      if (is_photo_) {
-        sample_photo(windows_, static_cast<uint8_t*>(image.at(n, 0)), image.channels,
-                     static_cast<uint8_t*>(out.at(n, 0, begin * out.channels)));
+      if (vectors_ == Vectorized::Bytes) {
+        const int together = image.stride[0];
+        for (int64_t c = 0; c < image.channels; c += together) {
+          sample_bytes(windows_, static_cast<uint8_t*>(image.at(n, c)), together,
+                       static_cast<uint8_t*>(out.at(n, c, begin * together)));
+        }
         return false;
       }
     }
-    const bool by_channel = lanes_ == Lanes::Points;
+    const bool by_channel = vectors_ == Vectorized::Points;
     const bool in_place =
         by_channel ? out.stride[0] <= 1 : out.channel_stride == 1 && out.stride[0] == out.channels;
     if (in_place && out.dtype == kDtypeOf<Sum>) {
@@ -126,9 +120,9 @@ class TileSampler {
 
   const Sampling& job_;
   const Geometry<Real> geometry_;
-  const Lanes lanes_;
-  const bool is_photo_;
-  const WindowPlanner<Real, Sum> planner_;
+  const Planner planner_;
+  const Vectorized vectors_;
+  const WindowPlanner<Real, Sum> plan_windows_;
   const WindowKernel<Sum> kernel_;
   Points<Real> points_;
   Windows<Sum> windows_;
@@ -138,30 +132,46 @@ class TileSampler {
 
 template <class Real, class Sum>
 void sample_tiles(const Sampling& job) {
+  const Planner planner = choose_planner(job);
+  const Vectorized vectors = planner == Planner::TapList ? Vectorized::Points : choose_vectors(job);
   const int64_t points = job.values.size[0];
   parallel_for(job.values.batch * ceil_div(points, kTile),
                smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
-                 auto& sampler = off_stack<TileSampler<Real, Sum>>(job);
+                 auto& sampler = off_stack<TileSampler<Real, Sum>>(job, planner, vectors);
                  for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
                    sampler.sample(n, begin, count);
                  });
                });
 }
 
+void sample_part(const Sampling& part, int64_t) {
+  if (part.image.dtype == Dtype::Double) return sample_tiles<double, double>(part);
+  part.double_precision ? sample_tiles<double, float>(part) : sample_tiles<float, float>(part);
+}
+
 }  // namespace
 
-void sample(const Sampling& job, Runtime&) {
-  const int64_t step = channels_to_interleave(job);
+void sample(const Sampling& job, Runtime& runtime) {
+  if (samples_narrower(job)) return narrower::kKernels.sample(job, runtime);
+  if (!samples_a_channels_last_copy(job)) return sample_part(job, 0);
+  // A large image is copied a few channels at a time.
+  const int64_t most = most_copied_channels(job.image);
+  const int64_t step = most >= job.image.channels ? most
+                       : most >= kStagedChannels  ? kStagedChannels
+                                                  : kFewestCopiedChannels;
   for (int64_t c = 0; c < job.image.channels; c += step) {
     Sampling some = job;
     for (View* view : {&some.image, &some.values}) {
       view->data = view->at(0, c);
       view->channels = smaller(step, view->channels - c);
     }
-    with_interleaved_channels(some, false, [](const Sampling& part, int64_t) {
-      if (part.image.dtype == Dtype::Double) return sample_tiles<double, double>(part);
-      part.double_precision ? sample_tiles<double, float>(part) : sample_tiles<float, float>(part);
-    });
+    if (some.image.channels < kLanes<float> && kHasNarrower) {
+      narrower::kKernels.sample(some, runtime);
+    } else if (some.image.channels < kFewestCopiedChannels) {
+      sample_part(some, 0);
+    } else {
+      with_channels_last_copy(some, false, &sample_part);
+    }
   }
 }
 

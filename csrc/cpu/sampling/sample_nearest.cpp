@@ -1,87 +1,150 @@
 // Nearest sampling copies bits, so it serves every type exactly.
 #include <vector>
 
+#include "cpu/narrower.h"
 #include "cpu/parallel.h"
 #include "cpu/pixel_copy.h"
-#include "cpu/sampling/picks.h"
-#include "cpu/shuffles.h"
+#include "cpu/sampling/nearest_taps.h"
+#include "cpu/sampling/paths.h"
+#include "cpu/simd/shuffles.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
 template <class Real, class Bits>
-void copy_channel(const Picks<Real>& picks, const Bits* plane, Bits fill, Bits* target,
-                  int64_t stride, int64_t upcoming) {
-  int p = 0;
-  const int count = picks.count;
-  if constexpr (sizeof(Bits) == 4 && sizeof(Real) == 4) {
-    const float* floats = reinterpret_cast<const float*>(plane);
-    for (; stride == 1 && p + kLanes<float> <= count; p += kLanes<float>) {
-      prefetch(plane + picks.offset[p], upcoming);
-      prefetch(target + p, kTile);
-      Floats values;
-      gather<1, float>([&](int i) { return floats + picks.offset[p + i]; }, &values);
-      const auto inside = load_bits<Words>(picks.inside + p);
-      store_bits(target + p, (Words(values) & inside) | (fill & ~inside));
+void copy_elements(const NearestTaps<Real>& taps, const Bits* plane, Bits fill, Bits* target,
+                   int64_t stride) {
+#pragma GCC unroll 4
+  for (int p = 0, count = taps.count; p < count; ++p) {
+    const auto inside = static_cast<Bits>(taps.inside[p]);
+    target[p * stride] = (plane[taps.offset[p]] & inside) | (fill & ~inside);
+  }
+}
+
+// Copies `Size` bytes for each point, but reads four.
+template <int Size, class Bits>
+void copy_words(const NearestTaps<float>& taps, const Bits* plane, uint32_t fill, uint8_t* target,
+                int64_t upcoming) {
+  constexpr int kCount = kLanes<float>;
+  const int count = taps.count;
+  uint8_t rest[kCount * Size];
+  for (int p = 0; p < count; p += kCount) {
+    const uint32_t* offset = reinterpret_cast<const uint32_t*>(taps.offset) + p;
+    prefetch(plane + offset[0], upcoming);
+    if (Size == 4) prefetch(target + p * Size, kTile * Size);
+    Floats words;
+    gather_words<1>([&](int i) PHI_LAMBDA { return plane + offset[i]; }, &words);
+    const auto inside = load_bits<Words>(taps.inside + p);
+    const Words values = (Words(words) & inside) | (fill & ~inside);
+    uint8_t* place = p + kCount <= count ? target + p * Size : rest;
+    if constexpr (Size == 4) {
+      store_bits(place, values);
+    } else {
+      store_from_blocks<kBlockLanes * Size>(
+          place, Bytes(values), [](int i) PHI_LAMBDA { return i / Size * 4 + i % Size; });
     }
   }
-  if (picks.all_inside) {
-#pragma GCC unroll 4
-    for (; p < count; ++p) target[p * stride] = plane[picks.offset[p]];
-  }
-#pragma GCC unroll 4
-  for (; p < count; ++p) {
-    const auto inside = static_cast<Bits>(picks.inside[p]);
-    target[p * stride] = (plane[picks.offset[p]] & inside) | (fill & ~inside);
+  if (const int left = count % kCount; left > 0) {
+    std::memcpy(target + (count - left) * Size, rest, left * Size);
   }
 }
 
 template <class Real>
-void sample_tiles(const Sampling& job, int64_t first, int64_t last) {
-  const View &image = job.image, &out = job.values;
-  const Geometry<Real> geometry = geometry_of<Real>(job);
-  const bool whole_pixels = image.channel_stride == 1 && out.channel_stride == 1;
-  const int64_t bytes = image.element_bytes;
-  std::vector<char> fill_pixel(whole_pixels ? image.channels * bytes : 0);
-  for (size_t i = 0; i < fill_pixel.size(); i += bytes) {
-    std::memcpy(&fill_pixel[i], &job.fill_bits, bytes);
+class NearestSampler {
+ public:
+  NearestSampler(const Sampling& job, NearestCopy copy)
+      : job_(job),
+        geometry_(geometry_of<Real>(job)),
+        upcoming_(upcoming_offset(job, geometry_)),
+        copy_(copy),
+        together_(job.image.channel_stride == 1 && job.values.channel_stride == 1
+                      ? job.image.channels
+                      : 1),
+        fill_(copy == NearestCopy::Pixels ? together_ * job.image.element_bytes : 0),
+        taps_(job, geometry_) {
+    const int bytes = job.image.element_bytes;
+    for (size_t i = 0; i < fill_.size(); i += bytes) std::memcpy(&fill_[i], &job.fill_bits, bytes);
   }
 
-  Points<Real> points;
-  Picks<Real> picks(job, geometry);
-  const int64_t upcoming = upcoming_offset(job, geometry);
-  for_each_tile(out.size[0], first, last, [&](int64_t n, int64_t begin, int count) {
-    read_points(job, geometry, n, begin, count, points);
-    picks.plan(points);
-    if (whole_pixels) {
-      const char *source = static_cast<char*>(image.at(n, 0)), *fill = fill_pixel.data();
-      return copy_pixels(static_cast<char*>(out.at(n, 0, begin * out.stride[0])), fill_pixel.size(),
-                         count, [&picks, source, fill, bytes, upcoming](int64_t p) {
-                           prefetch(source, (picks.offset[p] + upcoming) * bytes);
-                           return picks.inside[p] ? source + picks.offset[p] * bytes : fill;
-                         });
-    }
-    visit_bits(bytes, [&](auto* type) {
+  void sample(int64_t n, int64_t begin, int count) {
+    read_points(job_, geometry_, n, begin, count, points_);
+    taps_.plan(points_);
+    if (copy_ == NearestCopy::Pixels) return by_pixels(n, begin);
+    visit_bits(job_.image.element_bytes, [&](auto* type) {
       using Bits = Pointee<decltype(type)>;
-      for (int64_t c = 0; c < image.channels; ++c) {
-        copy_channel(
-            picks, static_cast<const Bits*>(image.at(n, c)), load_bits<Bits>(&job.fill_bits),
-            static_cast<Bits*>(out.at(n, c, begin * out.stride[0])), out.stride[0], upcoming);
+      if constexpr (std::is_same_v<Real, float> && sizeof(Bits) <= 4) {
+        const int64_t room = (job_.image.plane_reach() - taps_.farthest + together_) * sizeof(Bits);
+        if (copy_ == NearestCopy::Words && room >= 4) return by_words<Bits>(n, begin);
       }
+      by_elements<Bits>(n, begin);
     });
-  });
+  }
+
+ private:
+  void* target(int64_t n, int64_t channel, int64_t begin) const {
+    return job_.values.at(n, channel, begin * job_.values.stride[0]);
+  }
+
+  template <class Bits>
+  void by_elements(int64_t n, int64_t begin) const {
+    for (int64_t c = 0; c < job_.image.channels; ++c) {
+      copy_elements(taps_, static_cast<const Bits*>(job_.image.at(n, c)),
+                    load_bits<Bits>(&job_.fill_bits), static_cast<Bits*>(target(n, c, begin)),
+                    job_.values.stride[0]);
+    }
+  }
+
+  void by_pixels(int64_t n, int64_t begin) const {
+    const char *source = static_cast<char*>(job_.image.at(n, 0)), *fill = fill_.data();
+    const int64_t bytes = job_.image.element_bytes;
+    copy_pixels(static_cast<char*>(target(n, 0, begin)), fill_.size(), taps_.count,
+                [&taps = taps_, source, fill, bytes, upcoming = upcoming_](int64_t p) {
+                  prefetch(source, (taps.offset[p] + upcoming) * bytes);
+                  return taps.inside[p] ? source + taps.offset[p] * bytes : fill;
+                });
+  }
+
+  template <class Bits>
+  void by_words(int64_t n, int64_t begin) const {
+    const uint32_t fill = load_bits<Bits>(&job_.fill_bits) * (UINT32_MAX / Bits(~Bits{}));
+    const auto copy = visit_constant<1, 2, 3, 4>(together_ * sizeof(Bits), [](auto size) {
+      return &copy_words<decltype(size)::value, Bits>;
+    });
+    for (int64_t c = 0; c < job_.image.channels; c += together_) {
+      copy(taps_, static_cast<const Bits*>(job_.image.at(n, c)), fill,
+           static_cast<uint8_t*>(target(n, c, begin)), upcoming_);
+    }
+  }
+
+  const Sampling& job_;
+  const Geometry<Real> geometry_;
+  const int64_t upcoming_;
+  const NearestCopy copy_;
+  const int64_t together_;  // channels that lie side by side, in the image and in the output
+  std::vector<char> fill_;  // a whole pixel of it
+  Points<Real> points_;
+  NearestTaps<Real> taps_;
+};
+
+template <class Real>
+void sample_tiles(const Sampling& job) {
+  const NearestCopy copy = choose_nearest_copy(job);
+  const int64_t points = job.values.size[0];
+  parallel_for(job.values.batch * ceil_div(points, kTile),
+               smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
+                 NearestSampler<Real> sampler(job, copy);
+                 for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
+                   sampler.sample(n, begin, count);
+                 });
+               });
 }
 
 }  // namespace
 
-void sample_nearest(const Sampling& job, Runtime&) {
-  const int64_t points = job.values.size[0];
-  parallel_for(job.values.batch * ceil_div(points, kTile),
-               smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
-                 job.double_precision ? sample_tiles<double>(job, first, last)
-                                      : sample_tiles<float>(job, first, last);
-               });
+void sample_nearest(const Sampling& job, Runtime& runtime) {
+  if (samples_narrower(job)) return narrower::kKernels.sample_nearest(job, runtime);
+  job.double_precision ? sample_tiles<double>(job) : sample_tiles<float>(job);
 }
 
 }  // namespace torch_phi::PHI_TARGET

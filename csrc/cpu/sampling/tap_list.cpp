@@ -12,6 +12,7 @@ void list_taps(TapList<Real>& list, const Points<Real>& points, int first, int c
   using V = Vec<Real>;
   constexpr int kTaps = kTapCount<Rank, K>;
   constexpr int kRoom = std::min(kTile, TapList<Real>::kCapacity / kTaps);
+  static_assert(kRoom % kLanes<Real> == 0);
   static_assert(kOwnTap<Rank, K> == (K == 4 ? (kTaps - 1) / 3 : 0));
   const Geometry<Real> geometry = list.geometry;
   for (int p = 0; p < count; p += kLanes<Real>) {
@@ -36,13 +37,13 @@ template <class Real>
 TapList<Real>::TapList(const Sampling& job, const Geometry<Real>& geometry, bool slopes)
     : geometry(geometry),
       taps(taps_per_point(job)),
-      own_tap(job.rule.taps == 4 ? (taps - 1) / 3 : 0),
+      own_tap(job.rule.filter == Filter::Cubic ? (taps - 1) / 3 : 0),
       room(smaller(kTile, kCapacity / taps)),
       stencils(slopes ? job.rank : 1),
       upcoming(upcoming_offset(job, geometry)),
       slopes(slopes),
       planner_(visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-        return visit_constant<2, 4>(job.rule.taps, [](auto k) {
+        return visit_constant<2, 4>(job.rule.taps(), [](auto k) {
           return &list_taps<Real, decltype(rank)::value, decltype(k)::value>;
         });
       })) {}

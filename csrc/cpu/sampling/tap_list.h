@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/sampling/points.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 
@@ -23,9 +23,9 @@ struct TapList {
   const int taps, own_tap, room, stencils;
   const int64_t upcoming;  // see upcoming_offset
   // Tap t of point p is at t * room + p.
-  alignas(32) OffsetFor<Real> offset[kCapacity];
-  alignas(32) Real weight[kMaxRank][kCapacity];
-  alignas(32) Real fill_weight[kMaxRank][kTile];
+  alignas(kVectorBytes) OffsetFor<Real> offset[kCapacity];
+  alignas(kVectorBytes) Real weight[kMaxRank][kCapacity];
+  alignas(kVectorBytes) Real fill_weight[kMaxRank][kTile];
   const bool slopes;
 
  private:

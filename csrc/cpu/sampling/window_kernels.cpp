@@ -1,5 +1,5 @@
 #include "cpu/sampling/windows.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -55,10 +55,11 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
           plane, [&](int a, int k) PHI_LAMBDA { return load(windows.weight[a][k] + p); },
           [&](const T* row, V* values) PHI_LAMBDA {
             if constexpr (Adjacent) {
-              gather<K, T>([&](int i) { return row + start[i]; }, values);
+              gather<K, T>([&](int i) PHI_LAMBDA { return row + start[i]; }, values);
             } else {
               for (int k = 0; k < K; ++k) {
-                gather<1, T>([&](int i) { return row + steps.along[0][k] + start[i]; }, values + k);
+                gather<1, T>([&](int i) PHI_LAMBDA { return row + steps.along[0][k] + start[i]; },
+                             values + k);
               }
             }
           });
@@ -79,54 +80,55 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
   return any(nan);
 }
 
-// Each half of a vector holds four channels of a point. With fewer than four, a load runs into the
+// Each block of a vector holds four channels of a point. With fewer than four, a load runs into the
 // next pixel, so the last tap of a row is loaded from further back and shifted down instead.
 template <class T, int Rank, int K>
 bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& block) {
-  constexpr int kGroup = 8, kWidth = 4;
+  constexpr int kCount = kLanes<float>;
   Steps<Rank, K> steps(windows);
   const int channels = block.channels, count = windows.count;
-  const int back = larger(kWidth - channels, 0);
+  const int back = larger(kBlockLanes - channels, 0);
   steps.along[0][K - 1] -= back;
-  const Ints shift_down = Ints{0, 1, 2, 3, 0, 1, 2, 3} + back;
+  const Ints shift_down = isa::lookup_index((lane_numbers<int32_t>() + back) & (kBlockLanes - 1));
   const bool has_fill = windows.has_fill;
   Ints nan{};
-  float rest[kGroup * 2 * kWidth];
-  const int last_group = (count - 1) / kGroup * kGroup;
+  float rest[kCount * 2 * kBlockLanes];
+  const int last_group = (count - 1) / kCount * kCount;
 
-  for (int c = 0; c < channels; c = c == 0 && channels > kWidth ? channels - kWidth : channels) {
+  // With more channels than a block holds, a second pass takes the last four.
+  for (int pass = 0; pass < ceil_div(channels, kBlockLanes); ++pass) {
+    const int c = pass * (channels - kBlockLanes);
     const T* image = static_cast<const T*>(block.image) + c;
     float* const first_target = block.target + c;
-    for (int p = 0; p < count; p += kGroup) {
+    for (int p = 0; p < count; p += kCount) {
       const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
-      prefetch(image + start[0], windows.upcoming);
-      prefetch(image + start[4], windows.upcoming);
-      prefetch(first_target + p * channels, kTile * channels);
-      prefetch(first_target + (p + 4) * channels, kTile * channels);
-      const auto pair = [&](auto lane) PHI_LAMBDA {
+      PHI_UNROLL
+      for (int i = 0; i < kCount; i += kBlockLanes) {
+        prefetch(image + start[i], windows.upcoming);
+        prefetch(first_target + (p + i) * channels, kTile * channels);
+      }
+      Floats pixels[kBlockLanes];
+      unroll<kBlockLanes>([&](auto lane) PHI_LAMBDA {
         constexpr int kI = decltype(lane)::value;
-        const auto spread = [&](const float* all) {
-          return broadcast_in_halves<kI>(load(all + p));
-        };
+        const auto spread = [&](const float* all)
+                                PHI_LAMBDA { return broadcast_in_blocks<kI>(load(all + p)); };
         const Floats result = steps.template sum<Floats>(
             image, [&](int a, int k) PHI_LAMBDA { return spread(windows.weight[a][k]); },
             [&](const T* row, Floats* values) PHI_LAMBDA {
               PHI_UNROLL
               for (int k = 0; k < K; ++k) {
                 const T* tap = row + steps.along[0][k];
-                values[k] = load_two_pixels(tap + start[kI], tap + start[kI + 4]);
+                values[k] = load_pixels<T>(
+                    [&](int b) PHI_LAMBDA { return tap + start[b * kBlockLanes + kI]; });
               }
-              values[K - 1] = permute_halves(values[K - 1], shift_down);
+              values[K - 1] = isa::lookup_in_blocks(values[K - 1], shift_down);
             });
         note_nan<T>(nan, result);
-        return has_fill ? result + spread(windows.fill) : result;
-      };
-      const Floats pairs[] = {pair(kConstant<0>), pair(kConstant<1>), pair(kConstant<2>),
-                              pair(kConstant<3>)};
-      // In order, so that each store overwrites the spare lanes of the one before.
+        pixels[kI] = has_fill ? result + spread(windows.fill) : result;
+      });
+      // Each store overwrites the spare lanes of the one before.
       float* target = p < last_group ? first_target + p * channels : rest + c;
-      PHI_UNROLL
-      for (int i = 0; i < kGroup; ++i) store_half(target + i * channels, pairs[i % 4], i / 4);
+      store_pixels<float>([&](int i) PHI_LAMBDA { return target + i * channels; }, pixels);
     }
   }
   std::memcpy(block.target + last_group * channels, rest,
@@ -176,10 +178,10 @@ bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor
 }
 
 template <class T, int Rank, int K>
-WindowKernel<SumFor<T>> choose(const View& image, Lanes lanes) {
-  if (lanes == Lanes::Channels) return across_channels<T, Rank, K>;
+WindowKernel<SumFor<T>> kernel_for(const View& image, Vectorized vectors) {
+  if (vectors == Vectorized::Channels) return across_channels<T, Rank, K>;
   if constexpr (!std::is_same_v<T, double>) {
-    if (lanes == Lanes::Pixels) return across_pixels<T, Rank, K>;
+    if (vectors == Vectorized::Pixels) return across_pixels<T, Rank, K>;
   }
   const bool adjacent = image.stride[0] == 1 && image.size[0] >= K;
   return adjacent ? across_points<T, Rank, K, true> : across_points<T, Rank, K, false>;
@@ -188,13 +190,13 @@ WindowKernel<SumFor<T>> choose(const View& image, Lanes lanes) {
 }  // namespace
 
 template <class Sum>
-WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes) {
+WindowKernel<Sum> window_kernel(const Sampling& job, Vectorized vectors) {
   return visit_blendable(job.image.dtype, [&](auto* type) -> WindowKernel<Sum> {
     using T = Pointee<decltype(type)>;
     if constexpr (std::is_same_v<SumFor<T>, Sum>) {
       return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
-        return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
-          return choose<T, decltype(rank)::value, decltype(k)::value>(job.image, lanes);
+        return visit_constant<2, 4>(job.rule.taps(), [&](auto k) {
+          return kernel_for<T, decltype(rank)::value, decltype(k)::value>(job.image, vectors);
         });
       });
     }
@@ -202,7 +204,7 @@ WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes) {
   });
 }
 
-template WindowKernel<float> window_kernel(const Sampling&, Lanes);
-template WindowKernel<double> window_kernel(const Sampling&, Lanes);
+template WindowKernel<float> window_kernel(const Sampling&, Vectorized);
+template WindowKernel<double> window_kernel(const Sampling&, Vectorized);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -1,5 +1,5 @@
 #include "core/stencil.h"
-#include "cpu/sampling/tents.h"
+#include "cpu/sampling/linear_taps.h"
 #include "cpu/sampling/windows.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -47,8 +47,8 @@ __attribute__((noinline)) void plan_at_edge(const Points<Real>& points,
 }
 
 template <class Real, class Sum, int Rank, Padding Rule>
-void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real,
-                Windows<Sum>& windows) {
+void plan_linear(const Points<Real>& points, const Geometry<Real>& geometry, Real,
+                 Windows<Sum>& windows) {
   using V = Vec<Real>;
   const int count = windows.count = points.count;
   windows.wrapped = 0;
@@ -58,10 +58,10 @@ void plan_tents(const Points<Real>& points, const Geometry<Real>& geometry, Real
     OffsetOf<V> start{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      const Tent<V> tent(load(points.along[a] + p), image[a], Rule);
-      start += tent.offset;
-      store_as(windows.weight[a][0] + p, tent.weight[0]);
-      store_as(windows.weight[a][1] + p, tent.weight[1]);
+      const LinearTaps<V> taps(load(points.along[a] + p), image[a], Rule);
+      start += taps.offset;
+      store_as(windows.weight[a][0] + p, taps.weight[0]);
+      store_as(windows.weight[a][1] + p, taps.weight[1]);
     }
     store_as(windows.start + p, start);
   }
@@ -123,14 +123,15 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
   const ImageAxis<float> image[] = {geometry.image[0], geometry.image[1]};
   const Extent<float> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
   const Padding padding = job.rule.padding;
-  const auto write = [&](int p, const Tent<Floats>& x, const Tent<Floats>& y) PHI_LAMBDA {
-    store_bits(windows.start + p, x.offset + y.offset);
-    PHI_UNROLL
-    for (int k = 0; k < 2; ++k) {
-      store(windows.weight[0][k] + p, x.weight[k]);
-      store(windows.weight[1][k] + p, y.weight[k]);
-    }
-  };
+  const auto write = [&](int p, const LinearTaps<Floats>& x, const LinearTaps<Floats>& y)
+                         PHI_LAMBDA {
+                           store_bits(windows.start + p, x.offset + y.offset);
+                           PHI_UNROLL
+                           for (int k = 0; k < 2; ++k) {
+                             store(windows.weight[0][k] + p, x.weight[k]);
+                             store(windows.weight[1][k] + p, y.weight[k]);
+                           }
+                         };
   for_each_row_stretch(
       job.out_size, begin, count,
       [&](int first, int length, int64_t column, int64_t row, int64_t) PHI_LAMBDA {
@@ -143,7 +144,8 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
           if (any(~((x >= 0) & (x < image[0].last) & (y >= 0) & (y < image[1].last)))) {
             write(p, {x, image[0], padding}, {y, image[1], padding});
           } else {
-            write(p, Tent<Floats>::inside(x, image[0]), Tent<Floats>::inside(y, image[1]));
+            write(p, LinearTaps<Floats>::inside(x, image[0]),
+                  LinearTaps<Floats>::inside(y, image[1]));
           }
         }
       });
@@ -151,24 +153,24 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
 }
 
 template <class Real, class Sum>
-WindowPlanner<Real, Sum> window_planner(const Sampling& job) {
+WindowPlanner<Real, Sum> window_planner(const Sampling& job, bool is_linear) {
   return visit_constant<1, 2, 3>(job.rank, [&](auto rank) {
     constexpr int kRank = decltype(rank)::value;
     const bool plain = has_plain_interior(job);
-    if (has_tents(job)) {
+    if (is_linear) {
       return visit_constant<Padding::Constant, Padding::Border, Padding::Reflection>(
           job.rule.padding,
-          [](auto padding) { return &plan_tents<Real, Sum, kRank, decltype(padding)::value>; });
+          [](auto padding) { return &plan_linear<Real, Sum, kRank, decltype(padding)::value>; });
     }
-    return visit_constant<2, 4>(job.rule.taps, [&](auto k) {
+    return visit_constant<2, 4>(job.rule.taps(), [&](auto k) {
       constexpr int kK = decltype(k)::value;
       return plain ? &plan<Real, Sum, kRank, kK> : &plan_all_at_edge<Real, Sum, kRank, kK>;
     });
   });
 }
 
-template WindowPlanner<float, float> window_planner(const Sampling&);
-template WindowPlanner<double, float> window_planner(const Sampling&);
-template WindowPlanner<double, double> window_planner(const Sampling&);
+template WindowPlanner<float, float> window_planner(const Sampling&, bool);
+template WindowPlanner<double, float> window_planner(const Sampling&, bool);
+template WindowPlanner<double, double> window_planner(const Sampling&, bool);
 
 }  // namespace torch_phi::PHI_TARGET

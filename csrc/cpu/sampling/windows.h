@@ -6,21 +6,24 @@
 // non-finite pixel that has no weight.
 #pragma once
 
+#include <algorithm>
+
+#include "cpu/sampling/paths.h"
 #include "cpu/sampling/points.h"
 
 namespace torch_phi::PHI_TARGET {
 
 template <class Sum>
 struct Windows {
-  alignas(32) int32_t start[kTile + 8];
-  alignas(32) Sum weight[kMaxRank][4][kTile + 16];
-  alignas(32) Sum fill[kTile];
+  alignas(kVectorBytes) int32_t start[kTile + kLanes<float>];
+  alignas(kVectorBytes) Sum weight[kMaxRank][4][kTile + kCacheLine / sizeof(float)];
+  alignas(kVectorBytes) Sum fill[kTile];
   int64_t step[kMaxRank][4];  // from a window's start to each of its taps
   int64_t upcoming;           // and to pixels that a smooth warp will soon reach
   bool has_fill;
   int count;
   uint32_t wrapped;  // a bit for each group of points that needs a TapList
-  static constexpr int kGroup = 8;
+  static constexpr int kGroup = std::max(kTile / 32, kLanes<float>);
 
   Windows(const Sampling& job, int64_t soon) : upcoming(soon), has_fill(job.fill != 0) {
     for (int a = 0; a < kMaxRank; ++a) {
@@ -36,18 +39,11 @@ using WindowPlanner = void (*)(const Points<Real>&, const Geometry<Real>&, Real 
                                Windows<Sum>&);
 
 template <class Real, class Sum>
-WindowPlanner<Real, Sum> window_planner(const Sampling& job);
+WindowPlanner<Real, Sum> window_planner(const Sampling& job, bool is_linear);
 
-// Plans a tile of an affine warp of an image straight from theta. It needs has_tents(job).
+// Plans a tile of an affine warp of an image straight from theta. It needs has_linear_taps(job).
 void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
                        int64_t begin, int count, Windows<float>& windows);
-
-// What the lanes of a kernel's vectors run over.
-enum class Lanes {
-  Points,    // any image; writes a row per channel
-  Pixels,    // 2 to 7 interleaved channels, two points to a vector; writes a row per point
-  Channels,  // at least a vector of interleaved channels; writes a row per point
-};
 
 template <class Sum>
 struct WindowBlock {
@@ -62,11 +58,10 @@ template <class Sum>
 using WindowKernel = bool (*)(const Windows<Sum>&, const WindowBlock<Sum>&);
 
 template <class Sum>
-WindowKernel<Sum> window_kernel(const Sampling& job, Lanes lanes);
+WindowKernel<Sum> window_kernel(const Sampling& job, Vectorized vectors);
 
-// Bilinear sampling of interleaved uint8 RGB or RGBA, straight into the output.
-bool is_photo(const Sampling& job);
-void sample_photo(const Windows<float>& windows, const uint8_t* image, int channels,
+// Bilinear sampling of uint8 pixels with up to four channels, straight into the output.
+void sample_bytes(const Windows<float>& windows, const uint8_t* image, int channels,
                   uint8_t* target);
 
 }  // namespace torch_phi::PHI_TARGET

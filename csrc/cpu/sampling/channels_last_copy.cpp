@@ -1,4 +1,4 @@
-#include "cpu/sampling/interleave.h"
+#include "cpu/sampling/channels_last_copy.h"
 
 #include "cpu/parallel.h"
 #include "cpu/sampling/points.h"
@@ -30,32 +30,16 @@ int64_t copy_element_bytes(const View& image) {
   return image.dtype == Dtype::Double ? 8 : 4;
 }
 
-// In floating point, since an expanded image can have more bytes than an integer holds.
-bool copy_pays(const Sampling& job) {
-  const View& image = job.image;
-  const double reads = static_cast<double>(job.values.size[0]) * job.values.batch / image.batch *
-                       taps_per_point(job);
-  return image.channel_stride != 1 && image.channels >= 8 && reads >= 1.5 * image.pixels();
-}
+}  // namespace
 
-// How many channels of one image the largest copy holds.
-int64_t most_channels(const View& image) {
+int64_t most_copied_channels(const View& image) {
   return kMostBytes / copy_element_bytes(image) / image.pixels();
 }
 
-}  // namespace
-
-int64_t channels_to_interleave(const Sampling& job) {
+void with_channels_last_copy(const Sampling& job, bool keep_batch_whole,
+                             c10::function_ref<void(const Sampling&, int64_t)> body) {
   const View& image = job.image;
-  const int64_t most = most_channels(image);
-  if (!copy_pays(job) || most >= image.channels || most < 8) return image.channels;
-  return most >= 16 ? 16 : 8;
-}
-
-void with_interleaved_channels(const Sampling& job, bool keep_batch_whole,
-                               c10::function_ref<void(const Sampling&, int64_t)> body) {
-  const View& image = job.image;
-  if (!copy_pays(job) || most_channels(image) < image.channels) return body(job, 0);
+  if (most_copied_channels(image) < image.channels) return body(job, 0);
   const bool is_double = image.dtype == Dtype::Double;
   const int64_t element_bytes = copy_element_bytes(image);
   const int64_t image_bytes = image.pixels() * image.channels * element_bytes;

@@ -1,5 +1,4 @@
 // Volumes so small, or read so sparsely, that setting up the passes would cost more than they save.
-// Each output is then one sum over all its taps.
 #pragma once
 
 #include "cpu/parallel.h"
@@ -7,21 +6,27 @@
 
 namespace torch_phi::PHI_TARGET {
 
-template <class Work>
-bool has_few_taps(const ResizePlan<Work>& plan) {
-  constexpr double kMostTaps = 8192, kCyclesPerRow = 40, kCyclesPerTap = 1.5;
-  const double taps = static_cast<double>(plan.x->taps) * plan.y->taps * plan.z->taps;
-  const double outputs = static_cast<double>(plan.out_length) * plan.y->rows() * plan.z->rows();
-  const double rows =
-      static_cast<double>(plan.y->used.size() + plan.y->rows()) * plan.z->used.size();
-  const double listing = 6 * taps / plan.volumes.count;
-  const double longest = static_cast<double>(plan.x->longest) * plan.y->longest * plan.z->longest;
-  return taps + outputs <= kMostTaps && longest <= kLongestPlainSum &&
-         kCyclesPerTap * taps * plan.volumes.pixel + 3 * outputs + listing < kCyclesPerRow * rows;
+// Each plane is shuffled as one row.
+template <class T>
+void shuffle_planes(const ResizePlan<float>& plan, T* out) {
+  const int64_t depth = plan.z->rows(), area = plan.y->rows() * plan.out_length;
+  parallel_for(plan.volumes.count * depth, area, [&](int64_t first, int64_t last) {
+    for (int64_t plane = first; plane < last; plane += kShuffledRows) {
+      const T* sources[kShuffledRows];
+      T* targets[kShuffledRows];
+      for (int r = 0; r < kShuffledRows; ++r) {
+        const int64_t own = smaller(plane + r, last - 1);
+        sources[r] = static_cast<const T*>(plan.volumes.slice(own / depth, own % depth));
+        targets[r] = out + own * area;
+      }
+      plan.whole_plane.resize(sources, targets, targets[kShuffledRows - 1] + area);
+    }
+  });
 }
 
+// Each output is one sum over all its taps.
 template <class Work, class T>
-void resize_by_taps(const ResizePlan<Work>& plan, T* out) {
+void sum_directly(const ResizePlan<Work>& plan, T* out) {
   struct Tap {
     int64_t offset;
     Work weight;

@@ -1,4 +1,4 @@
-#include "cpu/sampling/picks.h"
+#include "cpu/sampling/nearest_taps.h"
 
 #include "core/boundaries.h"
 
@@ -6,12 +6,13 @@ namespace torch_phi::PHI_TARGET {
 namespace {
 
 template <class Real, int Rank, Padding Rule>
-void pick(const Points<Real>& points, const Geometry<Real>& geometry, Picks<Real>& picks) {
+void plan_nearest(const Points<Real>& points, const Geometry<Real>& geometry,
+                  NearestTaps<Real>& taps) {
   using V = Vec<Real>;
   ImageAxis<Real> image[Rank];
   for (int a = 0; a < Rank; ++a) image[a] = geometry.image[a];
-  const int count = picks.count = points.count;
-  MaskOf<V> outside{};
+  const int count = taps.count = points.count;
+  OffsetOf<V> farthest{};
   for (int p = 0; p < count; p += kLanes<Real>) {
     OffsetOf<V> offset{};
     MaskOf<V> inside = ~MaskOf<V>{};
@@ -21,11 +22,12 @@ void pick(const Points<Real>& points, const Geometry<Real>& geometry, Picks<Real
       offset += image[a].offset(tap.index[0]);
       if (Rule == Padding::Constant) inside &= tap.inside[0];
     }
-    store_bits(picks.offset + p, offset);
-    store_bits(picks.inside + p, inside);
-    outside |= ~inside;
+    offset &= inside;
+    store_bits(taps.offset + p, offset);
+    store_bits(taps.inside + p, inside);
+    farthest = larger(farthest, offset);
   }
-  picks.all_inside = !any(outside);
+  taps.farthest = largest_lane(farthest);
 }
 
 // Calls visitor(rank, padding) with compile-time constants.
@@ -41,12 +43,12 @@ auto visit_rank_and_padding(const Sampling& job, Visitor visitor) {
 }  // namespace
 
 template <class Real>
-Picks<Real>::Picks(const Sampling& job, const Geometry<Real>& geometry)
+NearestTaps<Real>::NearestTaps(const Sampling& job, const Geometry<Real>& geometry)
     : geometry_(geometry), planner_(visit_rank_and_padding(job, [](auto rank, auto padding) {
-        return &pick<Real, decltype(rank)::value, decltype(padding)::value>;
+        return &plan_nearest<Real, decltype(rank)::value, decltype(padding)::value>;
       })) {}
 
-template struct Picks<float>;
-template struct Picks<double>;
+template struct NearestTaps<float>;
+template struct NearestTaps<double>;
 
 }  // namespace torch_phi::PHI_TARGET

@@ -1,7 +1,7 @@
-#include "cpu/sampling/tents.h"
+#include "cpu/sampling/linear_taps.h"
 
 #include "core/stencil.h"
-#include "cpu/shuffles.h"
+#include "cpu/simd/shuffles.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -17,14 +17,14 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
   const int64_t step[] = {job.image.stride[0], job.image.stride[1], job.image.stride[2]};
   MaskOf<V> nan{};
   for (int p = 0, count = points.count; p < count; p += kLanes<Real>) {
-    Tent<V> tents[Rank];
+    LinearTaps<V> taps[Rank];
     V coordinate[Rank];
     OffsetOf<V> offset{};
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
       coordinate[a] = load(points.along[a] + p);
-      tents[a] = {coordinate[a], geometry.image[a], padding};
-      offset += tents[a].offset;
+      taps[a] = {coordinate[a], geometry.image[a], padding};
+      offset += taps[a].offset;
     }
     OffsetFor<Real> start[kLanes<Real>];
     store_bits(start, offset);
@@ -49,7 +49,7 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
         PHI_UNROLL
         for (int pair = 0; pair < kTaps / 2; ++pair) {
           const int apart = 1 << d, low = pair / apart * 2 * apart + pair % apart;
-          const V* slope = tents[d].slope;
+          const V* slope = taps[d].slope;
           rises[d][pair] += given * (slope[0] * pixels[low] + slope[1] * pixels[low + apart]);
         }
       }
@@ -61,13 +61,13 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
       V* sums = rises[d];
       PHI_UNROLL
       for (int other = 0; other < Rank - 1; ++other) {
-        const V* weight = tents[other < d ? other : other + 1].weight;
+        const V* weight = taps[other < d ? other : other + 1].weight;
         PHI_UNROLL
         for (int i = 0; i < kTaps >> (other + 2); ++i) {
           sums[i] = weight[0] * sums[2 * i] + weight[1] * sums[2 * i + 1];
         }
       }
-      const V slope = sums[0] * (finite ? tents[d].gain : V{});
+      const V slope = sums[0] * (finite ? taps[d].gain : V{});
       nan |= slope != slope;
       store(gradient.along[d] + p, load(gradient.along[d] + p) + slope);
     }
@@ -78,9 +78,9 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
 }  // namespace
 
 template <class Real>
-bool add_tent_gradients(const Sampling& job, const Geometry<Real>& geometry,
-                        const Points<Real>& points, const void* image, int channels,
-                        const Real* upstream, Points<Real>& gradient) {
+bool add_linear_gradients(const Sampling& job, const Geometry<Real>& geometry,
+                          const Points<Real>& points, const void* image, int channels,
+                          const Real* upstream, Points<Real>& gradient) {
   return visit_floating(job.image.dtype, [&](auto* type) {
     using T = Pointee<decltype(type)>;
     if constexpr (std::is_same_v<SumFor<T>, Real>) {
@@ -92,13 +92,13 @@ bool add_tent_gradients(const Sampling& job, const Geometry<Real>& geometry,
                    gradient);
       });
     }
-    return true;  // mixed precisions go the general way
+    return true;
   });
 }
 
-template bool add_tent_gradients(const Sampling&, const Geometry<float>&, const Points<float>&,
-                                 const void*, int, const float*, Points<float>&);
-template bool add_tent_gradients(const Sampling&, const Geometry<double>&, const Points<double>&,
-                                 const void*, int, const double*, Points<double>&);
+template bool add_linear_gradients(const Sampling&, const Geometry<float>&, const Points<float>&,
+                                   const void*, int, const float*, Points<float>&);
+template bool add_linear_gradients(const Sampling&, const Geometry<double>&, const Points<double>&,
+                                   const void*, int, const double*, Points<double>&);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,137 @@
+// Costs are relative times, with the general path of each step at 1.
+#include "cpu/sampling/paths.h"
+
+#include "cpu/narrower.h"
+#include "cpu/parallel.h"
+#include "cpu/sampling/channels_last_copy.h"
+#include "cpu/sampling/linear_taps.h"
+
+namespace torch_phi::PHI_TARGET {
+namespace {
+
+int sum_lanes(const Sampling& job) {
+  return job.image.dtype == Dtype::Double ? kLanes<double> : kLanes<float>;
+}
+
+bool has_dense_pixels(const View& view) {
+  return (view.channels == 1 || view.channel_stride == 1) && view.stride[0] == view.channels;
+}
+
+// In floating point, since an expanded image can have more than an integer holds.
+double taps_per_pixel(const Sampling& job) {
+  return 1.0 * job.values.size[0] * job.values.batch / job.image.batch * taps_per_point(job) /
+         job.image.pixels();
+}
+
+}  // namespace
+
+bool samples_narrower(const Sampling& job) {
+  const int64_t channels = job.image.channels;
+  const bool leaves_lanes_empty = channels >= 2 * kBlockLanes && channels < kLanes<float>;
+  const bool is_tiny = job.values.size[0] < 2 * kLanes<float>;
+  return takes_narrower("sample.width", isa::can_look_up_bytes(),
+                        leaves_lanes_empty || is_tiny ? -1 : 1);
+}
+
+bool scatters_narrower(const Sampling& job) {
+  return takes_narrower("scatter.width", true, job.values.size[0] < 2 * kLanes<float> ? -1 : 1);
+}
+
+bool samples_a_channels_last_copy(const Sampling& job) {
+  const View& image = job.image;
+  const bool applies = image.channel_stride != 1 && image.channels >= kFewestCopiedChannels &&
+                       most_copied_channels(image) >= kFewestCopiedChannels;
+  const Path<bool> paths[] = {
+      {"in_place", false, true, 1},
+      {"channels_last_copy", true, applies, 0.4 + 0.9 / taps_per_pixel(job)}};
+  return choose("sample.layout", paths);
+}
+
+Planner choose_planner(const Sampling& job) {
+  const bool has_windows = job.image.plane_reach() <= INT32_MAX && !job.rule.is_differentiated();
+  const bool is_linear = has_windows && has_linear_taps(job);
+  const bool is_affine = job.rule.source == Source::Affine && job.rank == 2;
+  const Path<Planner> paths[] = {
+      {"tap_list", Planner::TapList, true, 1},
+      {"windows", Planner::Windows, has_windows, 0.5},
+      {"linear", Planner::Linear, is_linear, 0.4},
+      {"affine", Planner::Affine, is_linear && is_affine && !job.double_precision, 0.3},
+  };
+  return choose("sample.plan", paths);
+}
+
+Vectorized choose_vectors(const Sampling& job) {
+  const View &image = job.image, &out = job.values;
+  const bool interleaved = image.channel_stride == 1;
+  const bool whole_rows = image.size[0] >= job.rule.taps() && image.stride[0] >= image.channels;
+  const bool by_pixels = interleaved && whole_rows && image.dtype != Dtype::Double &&
+                         image.channels < 2 * kBlockLanes && image.channels <= kLanes<float>;
+  const bool is_planar = image.stride[0] == 1 && out.stride[0] == 1;
+  const bool is_photo = image.channels <= 4 && has_dense_pixels(image) && has_dense_pixels(out);
+  // A load may run two bytes past a row's taps, which must then be towards the other row.
+  const bool by_bytes = image.dtype == Dtype::Byte && job.rank == 2 && image.stride[1] >= 2 &&
+                        job.rule.filter == Filter::Linear && (is_planar || is_photo);
+  const Path<Vectorized> paths[] = {
+      {"points", Vectorized::Points, true, 1},
+      {"pixels", Vectorized::Pixels, by_pixels, 0.6},
+      {"channels", Vectorized::Channels, interleaved && image.channels >= sum_lanes(job), 0.4},
+      {"bytes", Vectorized::Bytes, by_bytes, 0.3},
+  };
+  return choose("sample.vectors", paths);
+}
+
+NearestCopy choose_nearest_copy(const Sampling& job) {
+  const View &image = job.image, &out = job.values;
+  const bool whole_pixels = image.channel_stride == 1 && out.channel_stride == 1;
+  const int64_t together = whole_pixels ? image.channels : 1;
+  const bool by_words =
+      together * image.element_bytes <= 4 && out.stride[0] == together && !job.double_precision;
+  const Path<NearestCopy> paths[] = {{"elements", NearestCopy::Elements, true, 1},
+                                     {"pixels", NearestCopy::Pixels, whole_pixels, 0.6},
+                                     {"words", NearestCopy::Words, by_words, 0.5}};
+  return choose("sample_nearest.copy", paths);
+}
+
+ScatterPaths choose_scatter(const Sampling& job) {
+  const View& image = job.image;
+  const bool channels_last = image.channel_stride == 1;
+  // Vectors of channels need sums of their own layout, which few writes do not repay.
+  const bool is_dense = taps_per_pixel(job) >= 1;
+  const bool repays =
+      channels_last ? is_dense || image.channels >= 8 : is_dense && image.channels > 2;
+  const Path<bool> sums[] = {{"planar", false, true, 1},
+                             {"interleaved", true, true, repays ? 0.5 : 2}};
+  const bool interleaved = choose("scatter.sums", sums);
+
+  const Path<bool> plans[] = {
+      {"tap_list", false, true, 1},
+      {"linear", true, has_linear_taps(job) && image.pixels() <= INT32_MAX, 0.6}};
+  const bool by_windows = job.rule.filter != Filter::Nearest && choose("scatter.plan", plans);
+
+  // Threads take images, then channels, and only then bands, which plan some tiles twice.
+  const int threads = thread_count();
+  const bool has_enough = image.batch * ceil_div(image.channels, kScatterChannels) >= threads;
+  const int channels = has_enough                     ? kScatterChannels
+                       : interleaved || channels_last ? kScatterChannels / 2
+                                                      : 1;
+  const int64_t tasks = image.batch * ceil_div(image.channels, channels);
+  const double work = 1.0 * job.values.batch * job.values.size[0] * point_cost(job) +
+                      0.25 * image.batch * image.channels * image.pixels();
+  const auto bands = static_cast<int64_t>(smaller<double>(threads, work / 200'000)) / tasks;
+  const Path<int64_t> splits[] = {
+      {"whole_images", 1, true, 1},
+      {"bands", larger<int64_t>(bands, 2), image.pixels() > 1, 1.3 / larger<int64_t>(bands, 1)}};
+  return {interleaved, by_windows, channels, choose("scatter.split", splits)};
+}
+
+bool takes_linear_gradient(const Sampling& job) {
+  const View& image = job.image;
+  const bool mixes_precisions = job.double_precision != (image.dtype == Dtype::Double);
+  const bool has_wide_pixels = image.channel_stride == 1 && image.channels >= sum_lanes(job);
+  const Path<bool> paths[] = {
+      {"tap_list", false, true, 1},
+      {"linear", true, has_linear_taps(job) && !mixes_precisions, has_wide_pixels ? 2 : 0.5}};
+  return choose("coords_gradient.plan", paths);
+}
+
+}  // namespace torch_phi::PHI_TARGET

@@ -1,0 +1,53 @@
+// Every choice among the sampler's paths. docs/architecture.md has the map.
+#pragma once
+
+#include "core/lanes.h"
+#include "kernels/kernels.h"
+
+namespace torch_phi::PHI_TARGET {
+
+// How a tile's taps are found.
+enum class Planner {
+  TapList,  // an offset and a weight for each tap: any padding, derivative and size
+  Windows,  // a block of neighbouring pixels for each point: any padding and fill
+  Linear,   // windows with no special cases, for the linear filter with torch's paddings
+  Affine,   // the same straight from theta, for images
+};
+
+// What the lanes of a window kernel's vectors run over.
+enum class Vectorized {
+  Points,    // any image; writes a row per channel
+  Pixels,    // fewer interleaved channels than two blocks hold; writes a row per point
+  Channels,  // at least a vector of interleaved channels; writes a row per point
+  Bytes,     // points, for bilinear uint8 whose neighbouring pixels share a load; writes pixels
+};
+
+// What nearest sampling copies at a time.
+enum class NearestCopy {
+  Elements,  // any image
+  Pixels,    // all the interleaved channels of a point
+  Words,     // a vector of elements or pixels that have at most four bytes each
+};
+
+// How the image's gradient is summed.
+struct ScatterPaths {
+  bool interleaved;  // whether all channels of a point are added at once
+  bool by_windows;
+  int channels;   // in a task
+  int64_t bands;  // into which an image is cut, each for a task of its own
+};
+
+// Whether the next narrower build of the kernels should take this job.
+bool samples_narrower(const Sampling& job);
+bool scatters_narrower(const Sampling& job);
+
+bool samples_a_channels_last_copy(const Sampling& job);
+Planner choose_planner(const Sampling& job);
+Vectorized choose_vectors(const Sampling& job);
+NearestCopy choose_nearest_copy(const Sampling& job);
+ScatterPaths choose_scatter(const Sampling& job);
+
+// Whether the coordinates' gradient takes linear taps as differences, or else a TapList.
+bool takes_linear_gradient(const Sampling& job);
+
+}  // namespace torch_phi::PHI_TARGET
