@@ -11,7 +11,7 @@ PIP := $(RUN) python -m pip install -q
 PYTEST := OMP_WAIT_POLICY=passive $(RUN) python -m pytest -q
 CXX_FILES = $(shell find csrc examples tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cl')
 
-.PHONY: demo train test sanitize lint format bench sweep gpu-check gpu-build gpu-test gpu-bench build
+.PHONY: demo train test sanitize test-clang test-arm lint format bench sweep gpu-check gpu-build gpu-test gpu-bench build
 
 demo: build $(VENV)/.demo
 	@$(RUN) python examples/demo.py $(if $(IMAGE),"$(IMAGE)")
@@ -19,19 +19,34 @@ demo: build $(VENV)/.demo
 train: build $(VENV)/.demo
 	@$(RUN) python examples/train_transformer.py $(if $(IMAGE),"$(IMAGE)")
 
-# The second run is of the kernels that CPUs without AVX2 get.
+# The later runs are of the kernels that CPUs with narrower vectors get.
 test: build $(VENV)/.test
 	$(PYTEST) -n 2
+	ATEN_CPU_CAPABILITY=avx2 $(PYTEST) -n 2 -m kernels
 	ATEN_CPU_CAPABILITY=default $(PYTEST) -n 2 -m kernels
 
-sanitize: sanitize-cpu sanitize-cuda
+KERNELS := build/test-kernels
+BUILD_KERNELS = $(MAKE) -j$(MAX_JOBS) -f tests/native/Makefile PYTHON=$(VENV)/bin/python
+
+sanitize: sanitize-cpu sanitize-portable sanitize-cuda
 
 # libstdc++ is preloaded too, or AddressSanitizer cannot follow C++ exceptions.
 sanitize-%: build $(VENV)/.test
-	$(MAKE) -j$(MAX_JOBS) -f tests/native/Makefile PYTHON=$(VENV)/bin/python build/sanitized/$*.so
+	$(BUILD_KERNELS) $(KERNELS)/$*.so
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0 TORCH_PHI_TEST_KERNELS=build/sanitized/$*.so \
-	  $(PYTEST) -m kernels --capture=sys
+	  ASAN_OPTIONS=detect_leaks=0 TORCH_PHI_TEST_KERNELS=$(KERNELS)/$*.so \
+	  $(PYTEST) -n 2 -m kernels --capture=sys
+
+# Needs clang++-19, or another in CLANG.
+test-clang: build $(VENV)/.test
+	$(BUILD_KERNELS) $(KERNELS)/clang.so
+	TORCH_PHI_TEST_KERNELS=$(KERNELS)/clang.so $(PYTEST) -n 2 -m kernels
+
+# Needs aarch64-linux-gnu-g++ and qemu-aarch64.
+test-arm: build $(VENV)/.test
+	$(BUILD_KERNELS) $(KERNELS)/remote.so $(KERNELS)/arm-server
+	TORCH_PHI_TEST_KERNELS=$(KERNELS)/remote.so \
+	  TORCH_PHI_TEST_SERVER="qemu-aarch64 $(KERNELS)/arm-server" $(PYTEST) -n 2 -m kernels
 
 lint: $(VENV)/.lint
 	$(RUN) ruff check .

@@ -55,31 +55,64 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "sample.vectors:pixels": ("points", lambda: sample(pixels(RGB))),
     "sample.vectors:channels": ("points", lambda: sample(pixels(FEATURES))),
     "sample.vectors:bytes": ("pixels", lambda: warp(pixels(RGB, torch.uint8))),
+    "sample_nearest.plan:affine": ("points", lambda: warp(image(GREY, torch.uint8), "nearest")),
     "sample_nearest.copy:pixels": ("elements", lambda: sample(pixels(FEATURES), "nearest")),
     "sample_nearest.copy:words": ("pixels", lambda: warp(pixels(RGB, torch.uint8), "nearest")),
     "scatter.sums:interleaved": ("planar", lambda: backward(sample(image(FEATURES)))),
     "scatter.plan:linear": ("tap_list", lambda: backward(sample(image(RGB)))),
     "scatter.split:bands": ("whole_images", lambda: backward(sample(image((1, 3, 700, 900))))),
     "coords_gradient.plan:linear": ("tap_list", lambda: backward(sample(image(RGB)), 1)),
-    "resize.signal:segments": ("whole", lambda: resize(image((1, 2, 10**6)), (2_345_678,), "linear")),
+    "resize.signal:segments": (
+        "whole",
+        lambda: resize(image((1, 2, 10**6)), (2_345_678,), "linear"),
+    ),
     "resize.signal:scattered": (
         "segments",
         lambda: backward(resize(image((1, 1, 10**6)), (345_678,), "linear")),
     ),
     "resize.rows:transposed": ("pixels", lambda: resize(image(RGB), (60, 70), "bicubic", True)),
-    "resize.rows:shuffled": ("transposed", lambda: resize(pixels(RGB, torch.uint8), (300, 350), "bilinear")),
-    "resize.planes:columns_first": ("rows_first", lambda: resize(image(RGB), (60, 70), "bicubic", True)),
-    "resize.planes:bilinear": ("rows_first", lambda: resize(pixels((1, 256, 40, 50)), (80, 100), "bilinear")),
-    "resize.planes:shuffled": ("rows_first", lambda: resize(image((8, 256, 8, 8)), (16, 16), "bilinear")),
-    "resize.planes:direct": ("rows_first", lambda: resize(image((8, 256, 2, 2)), (3, 3), "bilinear")),
+    "resize.rows:shuffled": (
+        "transposed",
+        lambda: resize(pixels(RGB, torch.uint8), (300, 350), "bilinear"),
+    ),
+    "resize.planes:columns_first": (
+        "rows_first",
+        lambda: resize(image(RGB), (60, 70), "bicubic", True),
+    ),
+    "resize.planes:bilinear": (
+        "rows_first",
+        lambda: resize(pixels((1, 256, 40, 50)), (80, 100), "bilinear"),
+    ),
+    "resize.planes:shared_columns": (
+        "columns_first",
+        lambda: resize(pixels((1, 3, 2000, 2000)), (1, 4), "area"),
+    ),
+    "resize.planes:halved": (
+        "rows_first",
+        lambda: resize(pixels(RGB, torch.uint8), (200, 250), "bilinear"),
+    ),
+    "resize.planes:shuffled": (
+        "rows_first",
+        lambda: resize(image((8, 256, 8, 8)), (16, 16), "bilinear"),
+    ),
+    "resize.planes:direct": (
+        "rows_first",
+        lambda: resize(image((8, 256, 2, 2)), (3, 3), "bilinear"),
+    ),
     "resize.depth:slices_first": (
         "planes_first",
         lambda: resize(image((1, 4, 96, 96, 96)), (20, 96, 130), "trilinear", True),
     ),
     "resize_nearest.rows:shuffled": ("pixels", lambda: resize(image(GREY), (800, 1000), "nearest")),
-    "resize_nearest.rows:wide_pixels": ("pixels", lambda: resize(pixels((2, 32, 60, 70)), (120, 140), "nearest")),
-    "resize_nearest.planes:as_one_row": ("by_rows", lambda: resize(image((8, 256, 8, 8)), (16, 16), "nearest")),
-}  # fmt: skip
+    "resize_nearest.rows:wide_pixels": (
+        "pixels",
+        lambda: resize(pixels((2, 32, 60, 70)), (120, 140), "nearest"),
+    ),
+    "resize_nearest.planes:as_one_row": (
+        "by_rows",
+        lambda: resize(image((8, 256, 8, 8)), (16, 16), "nearest"),
+    ),
+}
 
 
 def seconds(path: str, call: Run) -> float:

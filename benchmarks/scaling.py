@@ -14,6 +14,7 @@ import torch
 
 from benchmarks.case import Run, image
 from benchmarks.paths import backward, pixels, resize, sample, warp
+from benchmarks.timing import keep_freed_memory
 from torch_phi import functional as phi
 
 HD, SCAN, FEATURES = (1, 3, 1080, 1920), (1, 1, 96, 160, 160), (1, 64, 180, 320)
@@ -33,8 +34,10 @@ FORWARD: dict[str, Callable[[], Run]] = {
     "volume x2": lambda: resize(image(SCAN), (192, 320, 320), "trilinear"),
     "thin volume": lambda: resize(image((1, 1, 3, 1024, 1024)), (5, 2048, 2048), "trilinear"),
     "long signal": lambda: resize(image((1, 1, 10**7)), (23_456_789,), "linear"),
-    "convolution": lambda: partial(phi.conv_transpose2d, image(FEATURES), image((64, 32, 4, 4)), None, 2),
-}  # fmt: skip
+    "convolution": lambda: partial(
+        phi.conv_transpose2d, image(FEATURES), image((64, 32, 4, 4)), None, 2
+    ),
+}
 
 
 def thread_seconds() -> dict[str, int]:
@@ -58,6 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("--threads", type=int, default=16)
     torch.set_num_threads(parser.parse_args().threads)
+    keep_freed_memory()  # giving a large result back to the system is one thread's work
     print("| call | forward | backward |\n|---|--:|--:|")
     for name, make in FORWARD.items():
         print(f"| {name} | {evenness(make()):.1f} | {evenness(backward(make())):.1f} |", flush=True)

@@ -17,10 +17,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Set by `make sanitize`: CPU tensors then go to a sanitized build of the CPU's or CUDA's kernels.
+# Set by the Makefile: CPU tensors then go to one of the builds in tests/native.
 if library := os.environ.get("TORCH_PHI_TEST_KERNELS"):
     ctypes.CDLL(library).install()
-    assert torch.ops.phi._build_info()["cpu"] in ("sanitized", "cuda_on_host")
+    assert torch.ops.phi._build_info()["cpu"] not in ("baseline", "avx2", "avx512")
 
 
 @pytest.fixture(params=["cpu", *(["cuda"] if torch.cuda.is_available() else [])], scope="session")

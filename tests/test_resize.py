@@ -56,8 +56,13 @@ def resize_calls(draw, dtypes, ranks=(1, 2, 2, 2, 3)):
 def assert_within_a_level(actual, expected):
     """A level lost in one pass can grow by one in each later pass, as between torch and Pillow."""
     assert actual.dtype == torch.uint8 and actual.shape == expected.shape
-    error = (actual.cpu().double() - expected.double()).abs()
-    assert error.max() <= max(actual.dim() - 2, 2) and (error > 1).double().mean() < 2e-3
+    error = actual.cpu().double() - expected.double()
+    assert (
+        error.abs().max() <= max(actual.dim() - 2, 2) and (error.abs() > 1).double().mean() < 2e-3
+    )
+    # Only values near a tie may differ, and they do so in both directions.
+    assert error.count_nonzero() <= 4 + 0.12 * error.numel()
+    assert error.sum().abs() <= 4 + 0.06 * error.numel()
 
 
 @given(call=resize_calls(FLOATING * 2 + SMALL_INTEGERS[1:]))
@@ -76,6 +81,20 @@ def test_uint8_is_rounded_between_passes(device, call):
     assert_within_a_level(
         phi.interpolate(image, **options), reference.interpolate(image, **options)
     )
+
+
+@pytest.mark.skipif("cuda" in torch.ops.phi._build_info()["cpu"], reason="it sums in float32")
+@given(
+    st.lists(st.integers(2, 200), min_size=4, max_size=4),
+    st.sampled_from([1, 3, 4]),
+    st.sampled_from(["bilinear", "bicubic"]),
+    st.booleans(),
+    st.sampled_from(["contiguous", "channels_last"]),
+)
+def test_uint8_is_stocks_bit_for_bit_on_the_cpu(lengths, channels, mode, antialias, layout):
+    image = laid_out(random((1, channels, *lengths[:2]), torch.uint8), layout)
+    options = {"size": lengths[2:], "mode": mode, "antialias": antialias}
+    assert torch.equal(phi.interpolate(image, **options), F.interpolate(image, **options))
 
 
 @given(call=resize_calls(FLOATING), upstream_layout=layouts)
@@ -116,7 +135,7 @@ def test_agrees_with_stock(device, call):
         ((1, 2, 3, 20_000), {"size": [2, 3], "mode": "area"}),
     ],
 )
-def test_sizes_that_take_several_threads_and_strips(device, shape, options, dtype, layout):
+def test_sizes_that_take_several_threads_and_batches_of_rows(device, shape, options, dtype, layout):
     image = laid_out(random(shape, dtype), layout, device)
     out, expected = phi.interpolate(image, **options), reference.interpolate(image, **options)
     if dtype == torch.uint8:

@@ -46,6 +46,9 @@ struct ImageAxis : Extent<Real> {
     stride = length > 1 ? static_cast<OffsetFor<Real>>(step) : 0;
   }
 
+  // For coordinates that are in pixels already: shows the compiler that `position` does nothing.
+  PHI_INLINE void count_in_pixels() { before = after = Real(-0.0), scale = 1; }
+
   template <class L>
   PHI_INLINE L position(L coordinate) const {
     return (coordinate + before) * scale + after;

@@ -139,7 +139,8 @@ class Copy {
     To *first = target(0, 0), *second = target(1, 0);
     for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       V even, odd;
-      prefetch(from + 2 * c, 2 * columns_);  // grids are read one tile after another
+      prefetch_bytes<2 * kCount * sizeof(From)>(
+          from + 2 * c, 2 * columns_);  // grids are read one tile after another
       deinterleave(load(from + 2 * c), load(from + 2 * c + kCount), even, odd);
       store(first + c, even);
       store(second + c, odd);

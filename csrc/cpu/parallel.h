@@ -5,12 +5,16 @@
 
 #include <cstdint>
 
+// Exported for the builds of the kernels that tests load.
+#define PHI_EXPORT __attribute__((visibility("default")))
+
 namespace torch_phi {
 
-int thread_count();
+PHI_EXPORT int thread_count();
 
 // Splits [0, items) among the threads. `cost` is an item's rough count of multiply-adds; jobs too
 // small to repay waking a thread stay on the caller's.
-void parallel_for(int64_t items, int64_t cost, c10::function_ref<void(int64_t, int64_t)> body);
+PHI_EXPORT void parallel_for(int64_t items, int64_t cost,
+                             c10::function_ref<void(int64_t, int64_t)> body);
 
 }  // namespace torch_phi

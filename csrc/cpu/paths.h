@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#define PHI_EXPORT __attribute__((visibility("default")))
+#include "cpu/parallel.h"
 
 namespace torch_phi {
 

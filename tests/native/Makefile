@@ -1,30 +1,52 @@
-# Builds the kernels under AddressSanitizer and UBSan, as libraries that only tests load:
-# the CPU kernels, and the CUDA kernels' bodies and launch plan as host code.
-# Run from the project's root, with PYTHON set.
+# Other builds of the kernels, which only tests load. Run from the project's root, with PYTHON set.
 
-OUT := build/sanitized
+OUT := build/test-kernels
+CLANG ?= clang++-19
+ARM_CXX ?= aarch64-linux-gnu-g++
 TORCH_HEADERS := $(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")/include
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-FLAGS := -std=c++17 -O1 -g1 -fPIC -fvisibility=hidden -MMD -Wall -Wextra -Werror -Wno-psabi \
-  -Icsrc -isystem $(TORCH_HEADERS) $(SANITIZE)
-SHARED := csrc/kernels/table.cpp tests/native/install.cpp
+FLAGS := -std=c++17 -fPIC -fvisibility=hidden -MMD -Wall -Wextra -Werror -Wno-psabi -Icsrc -isystem $(TORCH_HEADERS)
+SANITIZED := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+OPTIMIZED := -O2 -ffp-contract=fast
+CPU := $(wildcard csrc/cpu/*.cpp csrc/cpu/*/*.cpp) csrc/kernels/table.cpp
+INSTALL := tests/native/install.cpp
+LIBRARY := -shared -Ltorch_phi -ltorch_phi -Wl,-rpath,$(CURDIR)/torch_phi
 
-cpu_sources := $(wildcard csrc/cpu/*.cpp csrc/cpu/*/*.cpp) csrc/ops/parallel.cpp $(SHARED)
-cpu_flags := -march=native -fopenmp -DPHI_TARGET=sanitized
-cuda_sources := $(wildcard csrc/cuda/*.cu) $(SHARED)
-cuda_flags := -DPHI_TARGET=cuda_on_host
+# For this CPU. GCC 12 takes the undefined operands of its own AVX-512 intrinsics for mistakes.
+cpu_sources := $(CPU) $(INSTALL)
+cpu_compile := $(CXX) $(SANITIZED) -march=native -Wno-uninitialized -Wno-maybe-uninitialized
 
-define library
-$(OUT)/$(1).so: $$($(1)_sources:%=$(OUT)/$(1)/%.o)
-	$$(CXX) -shared $$(SANITIZE) $$($(1)_flags) $$^ -Ltorch_phi -ltorch_phi -Wl,-rpath,$$(CURDIR)/torch_phi -o $$@
+portable_sources := $(CPU) $(INSTALL)
+portable_compile := $(CXX) $(SANITIZED) -DPHI_PORTABLE_BYTES=16
+
+# The CUDA kernels' bodies and launch plans, as host code.
+cuda_sources := $(wildcard csrc/cuda/*.cu) csrc/kernels/table.cpp $(INSTALL)
+cuda_compile := $(CXX) $(SANITIZED)
+
+clang_sources := $(CPU) $(INSTALL)
+clang_compile := $(CLANG) $(OPTIMIZED) -march=native -Wno-pass-failed
+
+remote_sources := tests/native/remote_client.cpp $(INSTALL)
+remote_compile := $(CXX) $(OPTIMIZED)
+
+arm_sources := $(CPU) tests/native/remote_server.cpp
+arm_compile := $(ARM_CXX) $(OPTIMIZED)
+
+# $(1) names the build, $(2) its namespace and $(3) its file. $(4) is how that is linked.
+define build
+$(OUT)/$(3): $$($(1)_sources:%=$(OUT)/$(1)/%.o)
+	$$($(1)_compile) $$^ $(4) -o $$@
 
 $(OUT)/$(1)/%.o: %
 	@mkdir -p $$(@D)
-	@echo "compiling $$<"
-	@$$(CXX) $$(FLAGS) $$($(1)_flags) -x c++ -c $$< -o $$@
+	@echo "compiling $$< for $(1)"
+	@$$($(1)_compile) $$(FLAGS) -DPHI_TARGET=$(2) -x c++ -c $$< -o $$@
 
 -include $$($(1)_sources:%=$(OUT)/$(1)/%.d)
 endef
 
-$(eval $(call library,cpu))
-$(eval $(call library,cuda))
+$(eval $(call build,cpu,sanitized,cpu.so,$$(LIBRARY)))
+$(eval $(call build,portable,portable,portable.so,$$(LIBRARY)))
+$(eval $(call build,cuda,cuda_on_host,cuda.so,$$(LIBRARY)))
+$(eval $(call build,clang,by_clang,clang.so,$$(LIBRARY)))
+$(eval $(call build,remote,remote,remote.so,$$(LIBRARY)))
+$(eval $(call build,arm,neon,arm-server,-static))

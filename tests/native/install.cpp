@@ -1,4 +1,4 @@
-// Part of a test-only library that holds a sanitized build of one table of kernels.
+// Part of a test-only library that holds another build of one table of kernels.
 #include "core/lanes.h"
 #include "kernels/kernels.h"
 

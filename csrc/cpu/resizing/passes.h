@@ -62,7 +62,7 @@ void blend_both_ways(const TableFor<Work>& x, const TableFor<Work>& y, int64_t j
     const int64_t first = span.first * pixel, second = (span.end() - 1) * pixel;
     const auto sides = two_weights(weights, span.count);
     for_each_vector<2 * kCount>(pixel, [&](int64_t line) PHI_LAMBDA {
-      prefetch(lower + second + line, kAhead / 2 / sizeof(From));
+      prefetch_bytes<2 * kCount * sizeof(From)>(lower + second + line, kAhead / 2 / sizeof(From));
       PHI_UNROLL
       for (int half = 0; half < 2; ++half) {
         const int64_t i = line + half * kCount;

@@ -17,8 +17,12 @@ bool resizes_narrower(const Resize& job) {
   const int64_t length = smaller(job.input.size[0], job.output.size[0]) * volumes.pixel;
   const bool has_short_pixels = volumes.pixel > kBlockLanes && volumes.pixel < 2 * lanes;
   const bool has_short_rows = length < 2 * lanes && volumes.count < kRowsToRepayPlan;
+  // These are blended a pixel at a time, if both axes shrink enough.
+  const bool skips_pixels = volumes.pixel > 2 && volumes.pixel <= kBlockLanes &&
+                            lanes == kLanes<float> && table_width(job.axis[0]) == 2 &&
+                            !job.transposed && job.axis[0].ratio >= 1.5;
   return takes_narrower("resize.width", isa::can_look_up_bytes(),
-                        has_short_pixels || has_short_rows ? -1 : 1);
+                        skips_pixels || has_short_pixels || has_short_rows ? -1 : 1);
 }
 
 Signal choose_signal(const Resize& job, bool can_scatter) {
@@ -43,9 +47,11 @@ Signal choose_signal(const Resize& job, bool can_scatter) {
   return choose("resize.signal", paths);
 }
 
-bool may_shuffle_rows(const TableSpans& x, const Volumes& volumes, int64_t rows) {
-  constexpr int kMostTaps = 16;
-  return rows >= kRowsToRepayPlan && !x.is_identity && x.shortest > 0 && x.longest <= kMostTaps &&
+bool may_shuffle_rows(const TableSpans& x, const Volumes& volumes, int64_t rows, WorkType work) {
+  // Where a vector is several tables, each pair of 8-bit taps costs a load and a blend for each.
+  const bool loads_in_parts = work.is_fixed_point && kTables > 1;
+  const int most_taps = loads_in_parts ? 2 : work.is_fixed_point ? 16 : 6;
+  return rows >= kRowsToRepayPlan && !x.is_identity && x.shortest > 0 && x.longest <= most_taps &&
          x.reach <= 4 * x.rows() && volumes.pixel <= 2 * kBlockLanes &&
          larger(x.reach, x.rows()) * volumes.pixel <= INT32_MAX;
 }
@@ -100,6 +106,13 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
                            x.longest == 2 && y.shortest > 0 && y.longest == 2;
   const bool shrinks = pixel > 2 && 2 * x.reach >= 3 * x.rows() && 2 * y.reach >= 3 * y.rows();
 
+  const bool is_halved =
+      work.is_fixed_point && x.is_halving && y.is_halving && pixel <= 4 && !volumes.has_gaps();
+
+  constexpr int64_t kFewRows = 16, kManyTaps = 32;
+  const bool has_few_rows = volumes.count * z.rows() * y.rows() < kFewRows &&
+                            y.shortest >= kManyTaps && 1.0 * y.taps * in_length > 500'000;
+
   // The last two save only what each row costs to start, and are compared with that, in cycles.
   const double starting_rows = 40.0 * (y.used.size() + y.rows()) * z.used.size();
   const double taps = 1.0 * x.taps * y.taps * z.taps,
@@ -111,7 +124,9 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
   const Path<Planes> paths[] = {
       {"rows_first", Planes::RowsFirst, true, any_order ? rows_first / separable : 1},
       {"columns_first", Planes::ColumnsFirst, any_order, columns_first / separable},
+      {"shared_columns", Planes::SharedColumns, any_order && z.is_identity, has_few_rows ? 0.5 : 3},
       {"bilinear", Planes::Bilinear, is_bilinear, is_wide || shrinks ? 0.7 : 2},
+      {"halved", Planes::Halved, is_halved, 0.4},
       {"shuffled", Planes::Shuffled, can_shuffle, shuffled / starting_rows},
       {"direct", Planes::Direct, !work.is_fixed_point && has_short_sums && taps + outputs <= 8192,
        direct / starting_rows},
@@ -143,7 +158,7 @@ bool takes_planes_as_rows(const Resize& job) {
   const Volumes volumes(job);
   const int64_t row_bytes = job.output.size[0] * volumes.pixel * job.input.element_bytes;
   const bool applies = volumes.has_dense_planes() && row_bytes <= kMostBytes / job.output.size[1];
-  const bool repays = row_bytes < 2 * kCacheLine && volumes.count >= 4 * kRowsToRepayPlan;
+  const bool repays = row_bytes < 2 * kTableBytes && volumes.count >= 4 * kRowsToRepayPlan;
   const Path<bool> paths[] = {{"by_rows", false, true, 1},
                               {"as_one_row", true, applies, repays ? 0.5 : 2}};
   return choose("resize_nearest.planes", paths);

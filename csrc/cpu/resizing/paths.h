@@ -28,11 +28,13 @@ enum class Rows {
 
 // How a plane is resized.
 enum class Planes {
-  RowsFirst,     // along W and then along H, through a ring of rows
-  ColumnsFirst,  // along H and then along W
-  Bilinear,      // both at once, for two taps on each axis
-  Shuffled,      // a small plane as one row
-  Direct,        // each output as one sum over all its taps
+  RowsFirst,      // along W and then along H, through a ring of rows
+  ColumnsFirst,   // along H and then along W
+  SharedColumns,  // the same, for too few rows to share among threads
+  Bilinear,       // both at once, for two taps on each axis
+  Halved,         // both at once, for uint8 at half its size
+  Shuffled,       // a small plane as one row
+  Direct,         // each output as one sum over all its taps
 };
 
 // How nearest resizing copies a row.
@@ -55,7 +57,7 @@ bool resizes_narrower(const Resize& job);
 Signal choose_signal(const Resize& job, bool can_scatter);
 
 // Whether a shuffler is worth planning. Only its plan tells whether it applies.
-bool may_shuffle_rows(const TableSpans& x, const Volumes& volumes, int64_t rows);
+bool may_shuffle_rows(const TableSpans& x, const Volumes& volumes, int64_t rows, WorkType work);
 bool may_shuffle_planes(const TableSpans& x, const TableSpans& y, const TableSpans& z,
                         const Volumes& volumes);
 bool may_shuffle_nearest(int64_t rows);

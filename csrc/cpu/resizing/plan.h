@@ -20,6 +20,11 @@ struct ResizePlan {
         out_length(job.output.size[0] * volumes.pixel),
         row_stride(paths.slices_first ? in_length : job.input.stride[1]) {}
 
+  // In the output, of a row of a slice that is numbered through all volumes.
+  int64_t offset_of(int64_t slice, int64_t row) const {
+    return (slice * y->rows() + row) * out_length;
+  }
+
   const Volumes volumes;
   const std::shared_ptr<const TableFor<Work>> x, y, z;
   const RowPlan<Work> along_x;

@@ -3,6 +3,7 @@
 
 #include <c10/util/FunctionRef.h>
 
+#include "cpu/resizing/halving.h"
 #include "cpu/resizing/plan.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -54,13 +55,14 @@ class PlaneResizer {
                   : slots_ * pitch_),
         taps_(y_.longest) {}
 
-  // Writes rows [first, last) of the tall output, of which row 0 is at `out`.
+  // Writes rows [first, last) of the tall output, from `target` on.
   template <class From, class To>
-  void resize(PlaneAt plane_at, int64_t first, int64_t last, To* out) {
+  void resize(PlaneAt plane_at, int64_t first, int64_t last, To* target) {
     RowCursor<From, PlaneAt> cursor(plane_at, y_.rows(), first);
-    To* target = out + first * plan_.out_length;
     if (plan_.paths.planes == Planes::Bilinear) {
       if constexpr (std::is_floating_point_v<Work>) both_ways(cursor, last - first, target);
+    } else if (plan_.paths.planes == Planes::Halved) {
+      if constexpr (std::is_integral_v<Work>) halve(cursor, last - first, target);
     } else if (plan_.along_x.is_copy) {
       for (int64_t r = first; r < last; ++r, target += plan_.out_length)
         down_columns(cursor, target);
@@ -102,6 +104,15 @@ class PlaneResizer {
       blend(*plan_.x, y_, j, cursor.data() + span.first * plan_.row_stride,
             cursor.data() + (span.end() - 1) * plan_.row_stride, plan_.volumes.pixel, target);
       for (int r = 0; r <= takes_two; ++r, --rows, target += plan_.out_length) cursor.advance();
+    }
+  }
+
+  void halve(RowCursor<uint8_t, PlaneAt>& cursor, int64_t rows, uint8_t* target) {
+    const auto halve_one = visit_constant<1, 2, 3, 4>(
+        plan_.volumes.pixel, [](auto size) { return &halve_row<decltype(size)::value>; });
+    for (; rows > 0; --rows, cursor.advance(), target += plan_.out_length) {
+      const uint8_t* upper = cursor.data() + 2 * cursor.row * plan_.row_stride;
+      halve_one(upper, upper + plan_.row_stride, plan_.out_length, target);
     }
   }
 

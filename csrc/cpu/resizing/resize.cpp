@@ -10,16 +10,21 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-// Writes slices [first, last) of all volumes, from a ring of slices resized along W and H.
+// Some rows of slices [first, last), which are numbered through all volumes.
+struct Slab {
+  int64_t first, last, first_row, last_row;
+};
+
+// Writes a slab from a ring of slices that are resized along W and H.
 template <class Work, class T>
-void planes_then_depth(const ResizePlan<Work>& plan, int64_t first, int64_t last, T* out) {
+void planes_then_depth(const ResizePlan<Work>& plan, Slab slab, T* out) {
   const TableFor<Work>& z = *plan.z;
-  const int64_t height = plan.y->rows(), area = height * plan.out_length;
+  const int64_t area = (slab.last_row - slab.first_row) * plan.out_length;
   PlaneResizer<Work> planes(plan);
   const Scratch<Work> ring(z.longest * area);
   std::vector<const Work*> slices(z.longest);
   int64_t made = 0;
-  for (int64_t slice = first; slice < last; ++slice) {
+  for (int64_t slice = slab.first; slice < slab.last; ++slice) {
     const int64_t volume = slice / z.rows(), j = slice % z.rows();
     const Span span = z.spans[j];
     if (j == 0) made = 0;
@@ -27,37 +32,87 @@ void planes_then_depth(const ResizePlan<Work>& plan, int64_t first, int64_t last
       Work* resized = ring.get() + i % z.longest * area;
       slices[i - span.first] = resized;
       if (i < made) continue;
-      planes.template resize<T>([&](int64_t) { return plan.volumes.slice(volume, i); }, 0, height,
-                                resized);
+      planes.template resize<T>([&](int64_t) { return plan.volumes.slice(volume, i); },
+                                slab.first_row, slab.last_row, resized);
       made = i + 1;
     }
-    blend_rows<Work>(z, j, slices.data(), area, out + slice * area);
+    blend_rows<Work>(z, j, slices.data(), area, out + plan.offset_of(slice, slab.first_row));
   }
 }
 
 // The same, blending the input's slices first.
 template <class Work, class T>
-void depth_then_planes(const ResizePlan<Work>& plan, int64_t first, int64_t last, T* out) {
+void depth_then_planes(const ResizePlan<Work>& plan, Slab slab, T* out) {
   const TableFor<Work>& z = *plan.z;
   const View& input = plan.volumes.input;
-  const int64_t height = plan.y->rows();
+  const int64_t top = plan.y->spans[slab.first_row].first;
+  const int64_t bottom = plan.y->spans[slab.last_row - 1].end();
   PlaneResizer<Work> planes(plan);
   const Scratch<Work> blended(input.size[1] * plan.in_length);
   std::vector<const T*> rows(z.longest);
   // Rows that follow one another in memory are blended as one.
-  const int64_t step = input.stride[1] == plan.in_length ? input.size[1] : 1;
-  for (int64_t slice = first; slice < last; ++slice) {
+  const int64_t step = input.stride[1] == plan.in_length ? bottom - top : 1;
+  for (int64_t slice = slab.first; slice < slab.last; ++slice) {
     const int64_t j = slice % z.rows();
     const T* start = static_cast<const T*>(plan.volumes.slice(slice / z.rows(), z.spans[j].first));
-    for (int64_t y = 0; y < input.size[1]; y += step) {
+    for (int64_t y = top; y < bottom; y += step) {
       for (int64_t k = 0; k < z.spans[j].count; ++k)
         rows[k] = start + k * input.stride[2] + y * input.stride[1];
       blend_rows<Work>(z, j, rows.data(), step * plan.in_length,
                        blended.get() + y * plan.in_length);
     }
-    planes.template resize<Work>([&](int64_t) -> const void* { return blended.get(); }, 0, height,
-                                 out + slice * height * plan.out_length);
+    planes.template resize<Work>([&](int64_t) -> const void* { return blended.get(); },
+                                 slab.first_row, slab.last_row,
+                                 out + plan.offset_of(slice, slab.first_row));
   }
+}
+
+// Few large slices are cut into bands of rows. The cuts do not depend on the thread count, and so
+// neither do the bits of the result.
+template <class Work, class T>
+void resize_volumes(const ResizePlan<Work>& plan, T* out) {
+  constexpr int64_t kEnoughTasks = 64, kFewestRows = 32, kLeastCost = 100'000;
+  const int64_t slices = plan.volumes.count * plan.z->rows(), height = plan.y->rows();
+  const int64_t most = smaller(height / kFewestRows, plan.paths.slice_cost / kLeastCost);
+  const int64_t bands = larger<int64_t>(smaller(ceil_div(kEnoughTasks, slices), most), 1);
+  const auto run =
+      plan.paths.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
+  parallel_for(bands * slices, plan.paths.slice_cost / bands, [&](int64_t first, int64_t last) {
+    for (int64_t band = first / slices; band * slices < last; ++band) {
+      const Slab slab{larger<int64_t>(first - band * slices, 0),
+                      smaller(last - band * slices, slices), band * height / bands,
+                      (band + 1) * height / bands};
+      run(plan, slab, out);
+    }
+  });
+}
+
+// For too few output rows to share: threads take columns of the pass along H, which is most of the
+// work.
+template <class Work, class T>
+void share_columns(const ResizePlan<Work>& plan, T* out) {
+  constexpr int64_t kElements = 256;
+  const TableFor<Work>& y = *plan.y;
+  const int64_t depth = plan.z->rows(), rows = plan.volumes.count * depth * y.rows();
+  const int64_t length = plan.in_length, parts = ceil_div(length, kElements);
+  const Scratch<Work> blended(rows * length);
+  parallel_for(rows * parts, y.longest * kElements / 4, [&](int64_t first, int64_t last) {
+    std::vector<const T*> taps(y.longest);
+    for (int64_t task = first; task < last; ++task) {
+      const int64_t row = task / parts, plane = row / y.rows(), j = row % y.rows();
+      const int64_t x = task % parts * kElements;
+      const T* start = static_cast<const T*>(plan.volumes.slice(plane / depth, plane % depth)) + x;
+      for (int64_t k = 0; k < y.spans[j].count; ++k) {
+        taps[k] = start + (y.spans[j].first + k) * plan.row_stride;
+      }
+      blend_rows<Work>(y, j, taps.data(), smaller(kElements, length - x),
+                       blended.get() + row * length + x);
+    }
+  });
+  RowResizer<Work> along_x(plan.along_x);
+  along_x.template resize_all<Work, T>(
+      rows, [&](int64_t row) { return blended.get() + row * length; },
+      [&](int64_t row) { return out + row * plan.out_length; });
 }
 
 template <class Work, class T>
@@ -67,23 +122,20 @@ void resize_as(const Resize& job) {
   T* out = static_cast<T*>(job.output.data);
   if constexpr (std::is_floating_point_v<Work>) {
     if (plan.paths.planes == Planes::Direct) return sum_directly(plan, out);
+    if (plan.paths.planes == Planes::SharedColumns) return share_columns(plan, out);
   }
   if constexpr (std::is_same_v<Work, float>) {
     if (plan.paths.planes == Planes::Shuffled) return shuffle_planes(plan, out);
   }
   const int64_t depth = plan.z->rows(), height = plan.y->rows();
   const int64_t planes = plan.volumes.count * depth;
-  if (!plan.z->is_identity) {
-    const auto run =
-        plan.paths.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
-    return parallel_for(planes, plan.paths.slice_cost,
-                        [&](int64_t first, int64_t last) { run(plan, first, last, out); });
-  }
+  if (!plan.z->is_identity) return resize_volumes(plan, out);
   const auto plane_at = [&](int64_t plane) {
     return plan.volumes.slice(plane / depth, plane % depth);
   };
   parallel_for(planes * height, plan.paths.plane_cost / height, [&](int64_t first, int64_t last) {
-    PlaneResizer<Work>(plan).template resize<T>(plane_at, first, last, out);
+    PlaneResizer<Work>(plan).template resize<T>(plane_at, first, last,
+                                                out + first * plan.out_length);
   });
 }
 

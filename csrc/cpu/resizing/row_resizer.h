@@ -18,7 +18,8 @@ struct RowPlan {
         step(volumes.step),
         pixel_bytes(pixel * volumes.input.element_bytes),
         is_copy(table.is_identity && !has_gaps()),
-        shuffler(may_shuffle_rows(table, volumes, rows) ? plan_shuffler() : RowShuffler<Work>()),
+        shuffler(may_shuffle_rows(table, volumes, rows, kWorkType<Work>) ? plan_shuffler()
+                                                                         : RowShuffler<Work>()),
         path(choose_rows(table, volumes, rows, kWorkType<Work>, !shuffler.empty())) {}
 
   bool has_gaps() const { return step != pixel; }
@@ -95,6 +96,18 @@ class RowResizer {
       if (plan_.path.rows == Rows::Shuffled) return plan_.shuffler.resize(sources, targets, soon);
     }
     transposed(sources, targets);
+  }
+
+  // Any number of rows, from source(row) to target(row).
+  template <class From, class To, class Source, class Target>
+  void resize_all(int64_t rows, Source source, Target target) {
+    const From* sources[kMostRows];
+    To* targets[kMostRows];
+    for (int64_t row = 0; row < rows; row += height) {
+      const int count = smaller<int64_t>(height, rows - row);
+      for (int r = 0; r < count; ++r) sources[r] = source(row + r), targets[r] = target(row + r);
+      resize(sources, targets, count, targets[0]);
+    }
   }
 
   const int height;

@@ -62,10 +62,8 @@ class RowShuffler<float> {
     const Tap* tap = taps_.data();
     const Starts* starts = starts_.data();
     for_each_vector<kCount>(out_length_, [&](int64_t i) PHI_LAMBDA {
-      PHI_UNROLL
-      for (int line = 0; line < kShuffledRows * kVectorBytes; line += kCacheLine) {
-        prefetch(static_cast<const char*>(soon), kShuffledRows * i * sizeof(float) + line);
-      }
+      prefetch_bytes<kShuffledRows * kVectorBytes>(static_cast<const float*>(soon),
+                                                   kShuffledRows * i);
       Floats sums[kShuffledRows] = {}, low[kShuffledRows], high[kShuffledRows];
       const auto load_windows = [&]() PHI_LAMBDA {
         PHI_UNROLL

@@ -12,17 +12,9 @@ void gather_segment(const Segment& segment, double largest) {
   const auto table = partial_table<WeightFor<Work>>(job.axis[0], job.transposed, segment.first,
                                                     segment.last, largest);
   const RowPlan<Work> plan(table, segment.volumes, segment.rows);
-  RowResizer<Work> resizer(plan);
-  const T* sources[RowResizer<Work>::kMostRows];
-  T* targets[RowResizer<Work>::kMostRows];
-  for (int64_t row = 0; row < segment.rows; row += resizer.height) {
-    const int count = smaller<int64_t>(resizer.height, segment.rows - row);
-    for (int r = 0; r < count; ++r) {
-      sources[r] = segment.source<T>(row + r, table.origin);
-      targets[r] = segment.target<T>(row + r);
-    }
-    resizer.resize(sources, targets, count, targets[0]);
-  }
+  RowResizer<Work>(plan).template resize_all<T, T>(
+      segment.rows, [&](int64_t row) { return segment.source<T>(row, table.origin); },
+      [&](int64_t row) { return segment.target<T>(row); });
 }
 
 // Adds a row's pixels to the pixels [first, last) that they read, of which `sums` holds the first.

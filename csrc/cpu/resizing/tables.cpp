@@ -108,12 +108,16 @@ template <class Weight>
 HostTable<Weight> whole_table(const ResizeAxis& axis, bool transposed) {
   auto table = partial_table<Weight>(axis, transposed, 0, transposed ? axis.in : axis.out, 0);
   table.is_identity = axis.in == axis.out;
+  table.is_halving = true;
   table.first_used.resize(table.rows());
   int64_t next = 0;
   for (int64_t j = 0; j < table.rows(); ++j) {
     const Span span = table.spans[j];
     table.is_identity &=
         span.first == j && span.count == 1 && table.row(j)[0] == Weight(1 << table.fraction_bits);
+    table.is_halving &= span.first == 2 * j && span.count == 2 &&
+                        2 * table.row(j)[0] == 1 << table.fraction_bits &&
+                        table.row(j)[0] == table.row(j)[1];
     for (next = larger(next, span.first); next < span.end(); ++next) table.used.push_back(next);
     table.first_used[j] = table.used.size() - (next - span.first);
   }

@@ -16,6 +16,7 @@ struct TableSpans {
 
   // These are only for whole tables.
   bool is_identity = false;
+  bool is_halving = false;  // whether each output is the mean of its own two pixels
   // The input pixels that some span reads, and where each span starts in that list.
   std::vector<int64_t> used, first_used;
 

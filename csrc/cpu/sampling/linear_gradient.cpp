@@ -12,8 +12,8 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
   using V = Vec<Real>;
   constexpr int kTaps = kTapCount<Rank, 2>;
   const Padding padding = job.rule.padding;
-  const int64_t channel_stride = job.image.channel_stride,
-                upcoming = upcoming_offset(job, geometry);
+  const int64_t channel_stride = job.image.channel_stride;
+  const Lookahead lookahead(job, geometry);
   const int64_t step[] = {job.image.stride[0], job.image.stride[1], job.image.stride[2]};
   MaskOf<V> nan{};
   for (int p = 0, count = points.count; p < count; p += kLanes<Real>) {
@@ -34,15 +34,17 @@ bool add_gradients(const Sampling& job, Geometry<Real> geometry, const Points<Re
     V rises[Rank][kTaps / 2] = {};
     const T* plane = image;
     for (int c = 0; c < channels; ++c, plane += channel_stride) {
-      prefetch(plane + start[0], upcoming);
+      lookahead.fetch(plane, start);
       const V given = load(upstream + c * kTile + p);
       V pixels[kTaps];
       PHI_UNROLL
       for (int t = 0; t < kTaps; t += 2) {
         const T* row = plane + tap_along<2>(1, t) * step[1] + tap_along<2>(2, t) * step[2];
-        gather<Adjacent ? 2 : 1, T>([&](int i) { return row + start[i]; }, pixels + t);
+        const auto* offsets = read_anew(start);
+        gather<Adjacent ? 2 : 1, T>([&](int i) PHI_LAMBDA { return row + offsets[i]; }, pixels + t);
         if (!Adjacent)
-          gather<1, T>([&](int i) { return row + step[0] + start[i]; }, pixels + t + 1);
+          gather<1, T>([&](int i) PHI_LAMBDA { return row + step[0] + offsets[i]; },
+                       pixels + t + 1);
       }
       PHI_UNROLL
       for (int d = 0; d < Rank; ++d) {

@@ -11,6 +11,9 @@ struct NearestTaps {
 
   void plan(const Points<Real>& points) { planner_(points, geometry_, *this); }
 
+  // The same for an affine warp of an image, straight from points.maps.
+  void plan_affine(const Sampling& job, const Points<Real>& points, int64_t begin, int length);
+
   alignas(kVectorBytes) OffsetFor<Real> offset[kTile];
   alignas(kVectorBytes) OffsetFor<Real> inside[kTile];  // all bits, or none where the fill is read
   int count;

@@ -17,6 +17,11 @@ bool has_dense_pixels(const View& view) {
   return (view.channels == 1 || view.channel_stride == 1) && view.stride[0] == view.channels;
 }
 
+bool is_affine_image(const Sampling& job) {
+  return job.rule.source == Source::Affine && job.rank == 2 && !job.double_precision &&
+         job.out_size[0] >= kLanes<float>;
+}
+
 // In floating point, since an expanded image can have more than an integer holds.
 double taps_per_pixel(const Sampling& job) {
   return 1.0 * job.values.size[0] * job.values.batch / job.image.batch * taps_per_point(job) /
@@ -50,12 +55,11 @@ bool samples_a_channels_last_copy(const Sampling& job) {
 Planner choose_planner(const Sampling& job) {
   const bool has_windows = job.image.plane_reach() <= INT32_MAX && !job.rule.is_differentiated();
   const bool is_linear = has_windows && has_linear_taps(job);
-  const bool is_affine = job.rule.source == Source::Affine && job.rank == 2;
   const Path<Planner> paths[] = {
       {"tap_list", Planner::TapList, true, 1},
       {"windows", Planner::Windows, has_windows, 0.5},
       {"linear", Planner::Linear, is_linear, 0.4},
-      {"affine", Planner::Affine, is_linear && is_affine && !job.double_precision, 0.3},
+      {"affine", Planner::Affine, is_linear && is_affine_image(job), 0.3},
   };
   return choose("sample.plan", paths);
 }
@@ -78,6 +82,12 @@ Vectorized choose_vectors(const Sampling& job) {
       {"bytes", Vectorized::Bytes, by_bytes, 0.3},
   };
   return choose("sample.vectors", paths);
+}
+
+bool plans_nearest_from_theta(const Sampling& job) {
+  const Path<bool> paths[] = {{"points", false, true, 1},
+                              {"affine", true, is_affine_image(job), 0.7}};
+  return choose("sample_nearest.plan", paths);
 }
 
 NearestCopy choose_nearest_copy(const Sampling& job) {

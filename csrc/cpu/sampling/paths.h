@@ -44,6 +44,7 @@ bool scatters_narrower(const Sampling& job);
 bool samples_a_channels_last_copy(const Sampling& job);
 Planner choose_planner(const Sampling& job);
 Vectorized choose_vectors(const Sampling& job);
+bool plans_nearest_from_theta(const Sampling& job);
 NearestCopy choose_nearest_copy(const Sampling& job);
 ScatterPaths choose_scatter(const Sampling& job);
 

@@ -7,8 +7,9 @@ template <class Real>
 void read_affine(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,
                  Points<Real>& points) {
   const Extent<Real> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
+  read_theta(job, geometry, n, points);
   for (int d = 0; d < job.rank; ++d) {
-    const PixelMap<Real> map = pixel_map(job, geometry, n, d);
+    const PixelMap<Real> map = points.maps[d];
     for_each_row_stretch(job.out_size, begin, points.count,
                          [&](int p, int length, int64_t x, int64_t y, int64_t z) {
                            tabulate(points.along[d] + p, length, x,
@@ -35,6 +36,20 @@ void read_dense(const Sampling& job, int64_t n, int64_t begin, Points<Real>& poi
 }
 
 }  // namespace
+
+template <class Real>
+void read_theta(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
+                Points<Real>& points) {
+  if (std::exchange(points.mapped_item, n) == n) return;
+  const View& theta = job.coords;
+  for (int d = 0; d < job.rank; ++d) {
+    points.maps[d] = {geometry, job.rank, d, [&](int a) {
+                        return load_any<Real>(theta.at(n, d), theta.dtype, a * theta.stride[0]);
+                      }};
+  }
+}
+
+template void read_theta(const Sampling&, const Geometry<float>&, int64_t, Points<float>&);
 
 template <class Real>
 void read_points(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,

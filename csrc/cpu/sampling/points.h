@@ -9,7 +9,7 @@
 
 namespace torch_phi::PHI_TARGET {
 
-constexpr int kTile = 256;
+constexpr int kTile = kLanes<float> > 8 ? 512 : 256;
 static_assert(kTile % kLanes<float> == 0);
 
 // The most channels that one task of the scatter takes: a cache line for each pixel.
@@ -21,6 +21,9 @@ struct Points {
   static constexpr int kStride = kTile + kLanes<float>;
   alignas(kVectorBytes) Real along[kMaxRank][kStride];
   int count;
+  // An affine warp's maps are kept from tile to tile of a batch item.
+  PixelMap<Real> maps[kMaxRank];
+  int64_t mapped_item = -1;
 
   Matrix as_matrix(int first = 0) const { return matrix(along[0] + first, kStride, 1); }
 };
@@ -57,13 +60,42 @@ Geometry<Real> geometry_of(const Sampling& job) {
   return {job.rule, job.image.size, job.image.stride, job.out_size};
 }
 
-// Where the points of an affine warp's batch item n lie along axis d.
+// Sets points.maps to where an affine warp's batch item n lies.
 template <class Real>
-PHI_INLINE PixelMap<Real> pixel_map(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
-                                    int d) {
-  const View& theta = job.coords;
-  return {geometry, job.rank, d,
-          [&](int a) { return load_any<Real>(theta.at(n, d), theta.dtype, a * theta.stride[0]); }};
+void read_theta(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
+                Points<Real>& points);
+
+// Calls body(p, x, y) with each vector of positions in a tile of an affine warp of an image, whose
+// output rows are at least a vector long.
+template <class Body>
+PHI_INLINE void for_each_affine_vector(const Sampling& job, const Geometry<float>& geometry,
+                                       const Points<float>& points, int64_t begin, int count,
+                                       Body body) {
+  const PixelMap<float> maps[] = {points.maps[0], points.maps[1]};
+  const Extent<float> across = geometry.out[0];
+  const int width = job.out_size[0];
+  int column = begin % width;
+  // These count from the output's centre.
+  Floats columns = lane_numbers<float>() + (float(column) - across.centre);
+  Floats rows = splat<Floats>(float(begin / width) - geometry.out[1].centre);
+  const auto at_row = [&](int d, Floats row)
+                          PHI_LAMBDA { return maps[d].step[1] * row + maps[d].origin; };
+  for (int p = 0; p < count;) {
+    const Floats x = at_row(0, rows), y = at_row(1, rows);
+    const int end = smaller(count, p + (width - column) / kLanes<float> * kLanes<float>);
+    for (; p < end; p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>}) {
+      body(p, maps[0].step[0] * columns + x, maps[1].step[0] * columns + y);
+    }
+    if (p < count && column < width) {  // this vector runs into the next row
+      const Ints is_past = columns > across.centre;
+      const Floats own_columns = is_past ? columns - across.size : columns;
+      const Floats own_rows = is_past ? rows + 1 : rows;
+      body(p, maps[0].step[0] * own_columns + at_row(0, own_rows),
+           maps[1].step[0] * own_columns + at_row(1, own_rows));
+      p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>};
+    }
+    column -= width, columns -= across.size, rows += 1;
+  }
 }
 
 // The coordinates of `count` points of batch item n.
@@ -99,6 +131,39 @@ int64_t upcoming_offset(const Sampling& job, const Geometry<Real>& geometry) {
   const int64_t steps = geometry.rule.taps() + (rank == 1 ? kTile : rank == 2);
   return steps * geometry.image[rank - 1].stride;
 }
+
+// store(place) writes the pixels, of `Size` bytes, for the vector of points from p. This keeps
+// those past the tile's `count` out of it.
+template <int Size, class Store>
+PHI_INLINE void store_points(uint8_t* tile, int p, int count, Store store) {
+  if (__builtin_expect(p + kLanes<float> <= count, true)) return store(tile + p * Size);
+  uint8_t rest[kLanes<float> * Size];
+  store(rest);
+  std::memcpy(tile + p * Size, rest, (count - p) * Size);
+}
+
+// Prefetches the pixels that the points after a vector of them will read.
+struct Lookahead {
+  int64_t upcoming;  // see upcoming_offset
+  bool is_steep;     // whether points may cross a row every few pixels, as in a rotation
+
+  template <class Real>
+  Lookahead(const Sampling& job, const Geometry<Real>& geometry)
+      : upcoming(upcoming_offset(job, geometry)),
+        is_steep(job.rule.source == Source::Affine && job.rank == 2 &&
+                 job.image.element_bytes > 1) {}
+
+  // From one point in `Every`, or twice as many.
+  template <int Every = 8, class T, class Offset>
+  PHI_INLINE void fetch(const T* image, const Offset* offsets) const {
+    PHI_UNROLL
+    for (int i = 0; i < kLanes<SumFor<T>>; i += Every) prefetch(image + offsets[i], upcoming);
+    if (!is_steep) return;
+    PHI_UNROLL
+    for (int i = Every / 2; i < kLanes<SumFor<T>>; i += Every)
+      prefetch(image + offsets[i], upcoming);
+  }
+};
 
 // The cost, for parallel_for, of sampling one point.
 inline int64_t point_cost(const Sampling& job) {

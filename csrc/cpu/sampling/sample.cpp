@@ -40,12 +40,13 @@ class TileSampler {
         vectors_(vectors),
         plan_windows_(window_planner<Real, Sum>(job, planner >= Planner::Linear)),
         kernel_(window_kernel<Sum>(job, vectors)),
-        windows_(job, upcoming_offset(job, geometry_)) {}
+        windows_(job, {job, geometry_}) {}
 
   void sample(int64_t n, int64_t begin, int count) {
     if constexpr (std::is_same_v<Real, float>) {
       if (planner_ == Planner::Affine) {
-        plan_affine_image(job_, geometry_, n, begin, count, windows_);
+        read_theta(job_, geometry_, n, points_);
+        plan_affine_image(job_, geometry_, points_, begin, count, windows_);
         if (!apply_windows(n, begin)) return;
         read_points(job_, geometry_, n, begin, count, points_);
         return sample_listed(n, begin, 0, count);

@@ -25,39 +25,35 @@ void copy_elements(const NearestTaps<Real>& taps, const Bits* plane, Bits fill, 
 // Copies `Size` bytes for each point, but reads four.
 template <int Size, class Bits>
 void copy_words(const NearestTaps<float>& taps, const Bits* plane, uint32_t fill, uint8_t* target,
-                int64_t upcoming) {
-  constexpr int kCount = kLanes<float>;
-  const int count = taps.count;
-  uint8_t rest[kCount * Size];
-  for (int p = 0; p < count; p += kCount) {
-    const uint32_t* offset = reinterpret_cast<const uint32_t*>(taps.offset) + p;
-    prefetch(plane + offset[0], upcoming);
-    if (Size == 4) prefetch(target + p * Size, kTile * Size);
-    Floats words;
-    gather_words<1>([&](int i) PHI_LAMBDA { return plane + offset[i]; }, &words);
+                Lookahead lookahead) {
+  for (int p = 0, count = taps.count; p < count; p += kLanes<float>) {
+    const auto* offset = reinterpret_cast<const uint32_t*>(taps.offset) + p;
     const auto inside = load_bits<Words>(taps.inside + p);
-    const Words values = (Words(words) & inside) | (fill & ~inside);
-    uint8_t* place = p + kCount <= count ? target + p * Size : rest;
-    if constexpr (Size == 4) {
-      store_bits(place, values);
-    } else {
-      store_from_blocks<kBlockLanes * Size>(
-          place, Bytes(values), [](int i) PHI_LAMBDA { return i / Size * 4 + i % Size; });
-    }
-  }
-  if (const int left = count % kCount; left > 0) {
-    std::memcpy(target + (count - left) * Size, rest, left * Size);
+    lookahead.fetch(plane, offset);
+    Floats read;
+    gather_words<1>([&](int i) PHI_LAMBDA { return plane + offset[i]; }, &read);
+    const Words words = (Words(read) & inside) | (fill & ~inside);
+    store_points<Size>(target, p, count, [&](uint8_t* place) PHI_LAMBDA {
+      if constexpr (Size == 4) {
+        prefetch(place, kTile * Size);
+        store_bits(place, words);
+      } else {
+        store_from_blocks<kBlockLanes * Size>(
+            place, Bytes(words), [](int i) PHI_LAMBDA { return i / Size * 4 + i % Size; });
+      }
+    });
   }
 }
 
 template <class Real>
 class NearestSampler {
  public:
-  NearestSampler(const Sampling& job, NearestCopy copy)
+  NearestSampler(const Sampling& job, NearestCopy copy, bool is_affine)
       : job_(job),
         geometry_(geometry_of<Real>(job)),
-        upcoming_(upcoming_offset(job, geometry_)),
+        lookahead_(job, geometry_),
         copy_(copy),
+        is_affine_(is_affine),
         together_(job.image.channel_stride == 1 && job.values.channel_stride == 1
                       ? job.image.channels
                       : 1),
@@ -68,8 +64,13 @@ class NearestSampler {
   }
 
   void sample(int64_t n, int64_t begin, int count) {
-    read_points(job_, geometry_, n, begin, count, points_);
-    taps_.plan(points_);
+    if (is_affine_) {
+      if constexpr (std::is_same_v<Real, float>) read_theta(job_, geometry_, n, points_);
+      taps_.plan_affine(job_, points_, begin, count);
+    } else {
+      read_points(job_, geometry_, n, begin, count, points_);
+      taps_.plan(points_);
+    }
     if (copy_ == NearestCopy::Pixels) return by_pixels(n, begin);
     visit_bits(job_.image.element_bytes, [&](auto* type) {
       using Bits = Pointee<decltype(type)>;
@@ -99,7 +100,7 @@ class NearestSampler {
     const char *source = static_cast<char*>(job_.image.at(n, 0)), *fill = fill_.data();
     const int64_t bytes = job_.image.element_bytes;
     copy_pixels(static_cast<char*>(target(n, 0, begin)), fill_.size(), taps_.count,
-                [&taps = taps_, source, fill, bytes, upcoming = upcoming_](int64_t p) {
+                [&taps = taps_, source, fill, bytes, upcoming = lookahead_.upcoming](int64_t p) {
                   prefetch(source, (taps.offset[p] + upcoming) * bytes);
                   return taps.inside[p] ? source + taps.offset[p] * bytes : fill;
                 });
@@ -107,20 +108,22 @@ class NearestSampler {
 
   template <class Bits>
   void by_words(int64_t n, int64_t begin) const {
-    const uint32_t fill = load_bits<Bits>(&job_.fill_bits) * (UINT32_MAX / Bits(~Bits{}));
+    const uint32_t in_every_element = UINT32_MAX / std::numeric_limits<Bits>::max();
+    const uint32_t fill = load_bits<Bits>(&job_.fill_bits) * in_every_element;
     const auto copy = visit_constant<1, 2, 3, 4>(together_ * sizeof(Bits), [](auto size) {
       return &copy_words<decltype(size)::value, Bits>;
     });
     for (int64_t c = 0; c < job_.image.channels; c += together_) {
       copy(taps_, static_cast<const Bits*>(job_.image.at(n, c)), fill,
-           static_cast<uint8_t*>(target(n, c, begin)), upcoming_);
+           static_cast<uint8_t*>(target(n, c, begin)), lookahead_);
     }
   }
 
   const Sampling& job_;
   const Geometry<Real> geometry_;
-  const int64_t upcoming_;
+  const Lookahead lookahead_;
   const NearestCopy copy_;
+  const bool is_affine_;
   const int64_t together_;  // channels that lie side by side, in the image and in the output
   std::vector<char> fill_;  // a whole pixel of it
   Points<Real> points_;
@@ -130,10 +133,11 @@ class NearestSampler {
 template <class Real>
 void sample_tiles(const Sampling& job) {
   const NearestCopy copy = choose_nearest_copy(job);
+  const bool is_affine = plans_nearest_from_theta(job);
   const int64_t points = job.values.size[0];
   parallel_for(job.values.batch * ceil_div(points, kTile),
                smaller<int64_t>(points, kTile) * point_cost(job), [&](int64_t first, int64_t last) {
-                 NearestSampler<Real> sampler(job, copy);
+                 NearestSampler<Real> sampler(job, copy, is_affine);
                  for_each_tile(points, first, last, [&](int64_t n, int64_t begin, int count) {
                    sampler.sample(n, begin, count);
                  });

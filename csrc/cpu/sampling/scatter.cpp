@@ -132,7 +132,7 @@ class Scatter {
     const Adders<Real> add = adders_for<Real>(width, job_.rank);
     Points<Real> points;
     auto& list = off_stack<TapList<Real>>(job_, geometry_, false);
-    auto& windows = off_stack<Windows<Real>>(job_, list.upcoming);
+    auto& windows = off_stack<Windows<Real>>(job_, Lookahead(job_, geometry_));
     NearestTaps<Real> nearest(job_, geometry_);
     // The spare lanes of a padded pixel add up the next point's values, and are never copied out.
     const int step = paths_.interleaved ? channels : 1;

@@ -67,7 +67,7 @@ void add_windows(const Windows<Real>& windows, const int64_t* size, const Real* 
     return tap_along<2>(0, t) + (tap_along<2>(1, t) + tap_along<2>(2, t) * size[1]) * size[0];
   };
   const int64_t x = sums.pixel_stride, y = x * size[0], z = y * size[1];
-  const int64_t upcoming = windows.upcoming * x, span = tap_offset(kTaps - 1);
+  const int64_t upcoming = windows.lookahead.upcoming * x, span = tap_offset(kTaps - 1);
   const uint64_t whole_windows = larger<int64_t>(sums.band.pixels() - span, 0);
   const int count = windows.count;
   auto& weights = off_stack<TapWeights<Real>>().rows;

@@ -7,14 +7,16 @@ namespace torch_phi::PHI_TARGET {
 namespace {
 
 // Points are summed in runs of a fixed length, and the runs in order.
-constexpr int64_t kRun = 8 * kTile;
+constexpr int64_t kRun = 2048;
+static_assert(kRun % kTile == 0);
 
 struct Moments {
   double sum[kMaxRank][kMaxRank + 1];
 };
 
 template <class Real>
-void add_moments(const AffineGrid& job, int64_t begin, Points<Real>& gradient, Moments& moments) {
+__attribute__((noinline)) void add_moments(const AffineGrid& job, int64_t begin,
+                                           Points<Real>& gradient, Moments& moments) {
   using V = Vec<Real>;
   const int count = gradient.count;
   Points<Real> place;

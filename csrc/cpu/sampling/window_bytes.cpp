@@ -15,25 +15,24 @@ PHI_INLINE Floats byte_of(const Floats* words, int index) {
 
 template <int Channels>
 void sample_pixels(const Windows<float>& windows, const uint8_t* image, uint8_t* target) {
-  constexpr int kCount = kLanes<float>, kWords = ceil_div(2 * Channels, 4);
+  constexpr int kWords = ceil_div(2 * Channels, 4);
   // A load may have two bytes to spare. The upper row takes them from after its pixels and the
   // lower row from before, so that both stay inside the image.
   constexpr int kSpare = 4 * kWords - 2 * Channels;
   const uint8_t* lower_rows = image + windows.step[1][1] - kSpare;
-  const int count = windows.count;
   const bool has_fill = windows.has_fill;
-  const int64_t upcoming = windows.upcoming;
-  uint8_t rest[kCount * Channels];
-  for (int p = 0; p < count; p += kCount) {
-    const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
-    prefetch(image + start[0], upcoming);
-    Floats upper[kWords], lower[kWords];
-    gather_words<kWords>([&](int i) PHI_LAMBDA { return image + start[i]; }, upper);
-    gather_words<kWords>([&](int i) PHI_LAMBDA { return lower_rows + start[i]; }, lower);
+  const Lookahead lookahead = windows.lookahead;
+  for (int p = 0, count = windows.count; p < count; p += kLanes<float>) {
     const auto weight = [&](int x, int y) PHI_LAMBDA {
       return load(windows.weight[0][x] + p) * load(windows.weight[1][y] + p);
     };
     const Floats weights[] = {weight(0, 0), weight(1, 0), weight(0, 1), weight(1, 1)};
+    const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+    lookahead.fetch(image, start);
+    Floats upper[kWords], lower[kWords];
+    gather_words<kWords>([&](int i) PHI_LAMBDA { return image + start[i]; }, upper);
+    start = read_anew(start);
+    gather_words<kWords>([&](int i) PHI_LAMBDA { return lower_rows + start[i]; }, lower);
     Ints levels[4] = {};
     PHI_UNROLL
     for (int c = 0; c < Channels; ++c) {
@@ -43,13 +42,12 @@ void sample_pixels(const Windows<float>& windows, const uint8_t* image, uint8_t*
       if (has_fill) sum = smaller(sum + load(windows.fill + p), splat<Floats>(255));
       levels[c] = isa::round_to_ints(sum);
     }
-    store_from_blocks<kBlockLanes * Channels>(
-        p + kCount <= count ? target + p * Channels : rest,
-        isa::pack_blocks(levels[0], levels[1], levels[2], levels[3]),
-        [](int i) PHI_LAMBDA { return i % Channels * kBlockLanes + i / Channels; });
-  }
-  if (const int left = count % kCount; left > 0) {
-    std::memcpy(target + (count - left) * Channels, rest, left * Channels);
+    const Bytes by_channel = isa::pack_blocks(levels[0], levels[1], levels[2], levels[3]);
+    store_points<Channels>(target, p, count, [&](uint8_t* place) PHI_LAMBDA {
+      store_from_blocks<kBlockLanes * Channels>(place, by_channel, [](int i) PHI_LAMBDA {
+        return i % Channels * kBlockLanes + i / Channels;
+      });
+    });
   }
 }
 

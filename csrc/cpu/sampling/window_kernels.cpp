@@ -36,6 +36,12 @@ PHI_INLINE void note_nan(MaskOf<V>& seen, V x) {
   if constexpr (!std::is_integral_v<T>) seen |= x != x;
 }
 
+// The same as a running sum, which is cheaper where each result takes longer than an addition.
+template <class T, class V>
+PHI_INLINE void add_for_nan(V& total, V x) {
+  if constexpr (!std::is_integral_v<T>) total += x;
+}
+
 template <class T, int Rank, int K, bool Adjacent>
 bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T>>& block) {
   using Sum = SumFor<T>;
@@ -43,41 +49,42 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
   const Steps<Rank, K> steps(windows);
   const int count = windows.count;
   const bool has_fill = windows.has_fill;
-  MaskOf<V> nan{};
+  const Lookahead lookahead = windows.lookahead;
+  V total{};
+  Sum rest[kLanes<Sum>];
   for (int64_t c = 0; c < block.channels; ++c) {
     const T* plane = static_cast<const T*>(block.image) + c * block.channel_stride;
     Sum* target = block.target + c * block.target_stride;
     for (int p = 0; p < count; p += kLanes<Sum>) {
       const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
-      prefetch(plane + start[0], windows.upcoming);
+      lookahead.fetch(plane, start);
       prefetch(target + p, kTile);
       V result = steps.template sum<V>(
           plane, [&](int a, int k) PHI_LAMBDA { return load(windows.weight[a][k] + p); },
           [&](const T* row, V* values) PHI_LAMBDA {
+            // Over more rows, keeping them wherever they fit is faster.
+            const uint32_t* offsets = Rank == 2 && K == 2 ? read_anew(start) : start;
             if constexpr (Adjacent) {
-              gather<K, T>([&](int i) PHI_LAMBDA { return row + start[i]; }, values);
+              gather<K, T>([&](int i) PHI_LAMBDA { return row + offsets[i]; }, values);
             } else {
               for (int k = 0; k < K; ++k) {
-                gather<1, T>([&](int i) PHI_LAMBDA { return row + steps.along[0][k] + start[i]; },
+                gather<1, T>([&](int i) PHI_LAMBDA { return row + steps.along[0][k] + offsets[i]; },
                              values + k);
               }
             }
           });
-      note_nan<T>(nan, result);
+      add_for_nan<T>(total, result);
       if (has_fill) result += load(windows.fill + p);
-      if (p + kLanes<Sum> <= count) {
-        store(target + p, result);
-      } else {
-        Sum rest[kLanes<Sum>];
-        store(rest, result);
-        PHI_UNROLL
-        for (int i = 0; i < kLanes<Sum> - 1; ++i) {
-          if (p + i < count) target[p + i] = rest[i];
-        }
-      }
+      store(p + kLanes<Sum> <= count ? target + p : rest, result);
+    }
+    const int whole = count / kLanes<Sum> * kLanes<Sum>;
+    PHI_UNROLL
+    for (int i = 0; i < kLanes<Sum> - 1; ++i) {
+      if (whole + i >= count) break;
+      target[whole + i] = rest[i];
     }
   }
-  return any(nan);
+  return any(total != total);
 }
 
 // Each block of a vector holds four channels of a point. With fewer than four, a load runs into the
@@ -91,7 +98,8 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
   steps.along[0][K - 1] -= back;
   const Ints shift_down = isa::lookup_index((lane_numbers<int32_t>() + back) & (kBlockLanes - 1));
   const bool has_fill = windows.has_fill;
-  Ints nan{};
+  const Lookahead lookahead = windows.lookahead;
+  Floats total{};
   float rest[kCount * 2 * kBlockLanes];
   const int last_group = (count - 1) / kCount * kCount;
 
@@ -102,14 +110,14 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
     float* const first_target = block.target + c;
     for (int p = 0; p < count; p += kCount) {
       const uint32_t* start = reinterpret_cast<const uint32_t*>(windows.start) + p;
+      lookahead.fetch<kBlockLanes>(image, start);
       PHI_UNROLL
-      for (int i = 0; i < kCount; i += kBlockLanes) {
-        prefetch(image + start[i], windows.upcoming);
+      for (int i = 0; i < kCount; i += kBlockLanes)
         prefetch(first_target + (p + i) * channels, kTile * channels);
-      }
       Floats pixels[kBlockLanes];
       unroll<kBlockLanes>([&](auto lane) PHI_LAMBDA {
         constexpr int kI = decltype(lane)::value;
+        const uint32_t* offsets = read_anew(start);
         const auto spread = [&](const float* all)
                                 PHI_LAMBDA { return broadcast_in_blocks<kI>(load(all + p)); };
         const Floats result = steps.template sum<Floats>(
@@ -119,11 +127,11 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
               for (int k = 0; k < K; ++k) {
                 const T* tap = row + steps.along[0][k];
                 values[k] = load_pixels<T>(
-                    [&](int b) PHI_LAMBDA { return tap + start[b * kBlockLanes + kI]; });
+                    [&](int b) PHI_LAMBDA { return tap + offsets[b * kBlockLanes + kI]; });
               }
               values[K - 1] = isa::lookup_in_blocks(values[K - 1], shift_down);
             });
-        note_nan<T>(nan, result);
+        add_for_nan<T>(total, result);
         pixels[kI] = has_fill ? result + spread(windows.fill) : result;
       });
       // Each store overwrites the spare lanes of the one before.
@@ -133,7 +141,7 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
   }
   std::memcpy(block.target + last_group * channels, rest,
               (count - last_group) * channels * sizeof(float));
-  return any(nan);
+  return any(total != total);
 }
 
 template <class T, int Rank, int K>

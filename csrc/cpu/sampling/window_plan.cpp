@@ -115,13 +115,12 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
 
 }  // namespace
 
-void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
-                       int64_t begin, int count, Windows<float>& windows) {
+void plan_affine_image(const Sampling& job, const Geometry<float>& geometry,
+                       const Points<float>& points, int64_t begin, int count,
+                       Windows<float>& windows) {
   windows.count = count;
   windows.wrapped = 0;
-  const PixelMap<float> maps[] = {pixel_map(job, geometry, n, 0), pixel_map(job, geometry, n, 1)};
   const ImageAxis<float> image[] = {geometry.image[0], geometry.image[1]};
-  const Extent<float> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
   const Padding padding = job.rule.padding;
   const auto write = [&](int p, const LinearTaps<Floats>& x, const LinearTaps<Floats>& y)
                          PHI_LAMBDA {
@@ -132,24 +131,16 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int
                              store(windows.weight[1][k] + p, y.weight[k]);
                            }
                          };
-  for_each_row_stretch(
-      job.out_size, begin, count,
-      [&](int first, int length, int64_t column, int64_t row, int64_t) PHI_LAMBDA {
-        Floats columns = lane_numbers<float>() + static_cast<float>(column);
-        for (int p = first; p < first + length;
-             p += kLanes<float>, columns += float{kLanes<float>}) {
-          const Floats x = maps[0].position(out, columns, row, 0),
-                       y = maps[1].position(out, columns, row, 0);
-          // A row enters and leaves the image once, so this branch is well predicted.
-          if (any(~((x >= 0) & (x < image[0].last) & (y >= 0) & (y < image[1].last)))) {
-            write(p, {x, image[0], padding}, {y, image[1], padding});
-          } else {
-            write(p, LinearTaps<Floats>::inside(x, image[0]),
-                  LinearTaps<Floats>::inside(y, image[1]));
-          }
+  for_each_affine_vector(
+      job, geometry, points, begin, count, [&](int p, Floats x, Floats y) PHI_LAMBDA {
+        // A row enters and leaves the image once, so this branch is well predicted.
+        if (isa::all(lies_below(x, image[0].last) & lies_below(y, image[1].last))) {
+          write(p, LinearTaps<Floats>::inside(x, image[0]),
+                LinearTaps<Floats>::inside(y, image[1]));
+        } else {
+          write(p, {x, image[0], padding}, {y, image[1], padding});
         }
       });
-  write(count, {}, {});  // kernels read whole vectors
 }
 
 template <class Real, class Sum>

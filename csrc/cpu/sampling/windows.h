@@ -15,17 +15,17 @@ namespace torch_phi::PHI_TARGET {
 
 template <class Sum>
 struct Windows {
-  alignas(kVectorBytes) int32_t start[kTile + kLanes<float>];
+  alignas(kVectorBytes) int32_t start[kTile];
   alignas(kVectorBytes) Sum weight[kMaxRank][4][kTile + kCacheLine / sizeof(float)];
   alignas(kVectorBytes) Sum fill[kTile];
   int64_t step[kMaxRank][4];  // from a window's start to each of its taps
-  int64_t upcoming;           // and to pixels that a smooth warp will soon reach
+  Lookahead lookahead;
   bool has_fill;
   int count;
   uint32_t wrapped;  // a bit for each group of points that needs a TapList
   static constexpr int kGroup = std::max(kTile / 32, kLanes<float>);
 
-  Windows(const Sampling& job, int64_t soon) : upcoming(soon), has_fill(job.fill != 0) {
+  Windows(const Sampling& job, Lookahead soon) : lookahead(soon), has_fill(job.fill != 0) {
     for (int a = 0; a < kMaxRank; ++a) {
       for (int k = 0; k < 4; ++k) {
         step[a][k] = smaller<int64_t>(k, job.image.size[a] - 1) * job.image.stride[a];
@@ -42,8 +42,9 @@ template <class Real, class Sum>
 WindowPlanner<Real, Sum> window_planner(const Sampling& job, bool is_linear);
 
 // Plans a tile of an affine warp of an image straight from theta. It needs has_linear_taps(job).
-void plan_affine_image(const Sampling& job, const Geometry<float>& geometry, int64_t n,
-                       int64_t begin, int count, Windows<float>& windows);
+void plan_affine_image(const Sampling& job, const Geometry<float>& geometry,
+                       const Points<float>& points, int64_t begin, int count,
+                       Windows<float>& windows);
 
 template <class Sum>
 struct WindowBlock {

@@ -89,6 +89,10 @@ PHI_INLINE Bytes pack_blocks(Ints a, Ints b, Ints c, Ints d) {
                           vqmovn_high_s32(vqmovn_s32(c), d));
 }
 
+PHI_INLINE Bytes average(Bytes a, Bytes b) {
+  return vrhaddq_u8(a, b);
+}
+
 PHI_INLINE Ints dot_pairs(Shorts a, Shorts b) {
   return vpaddq_s32(vmull_s16(vget_low_s16(a), vget_low_s16(b)), vmull_high_s16(a, b));
 }

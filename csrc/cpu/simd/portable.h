@@ -78,6 +78,11 @@ PHI_INLINE Bytes pack_blocks(Ints a, Ints b, Ints c, Ints d) {
   return packed;
 }
 
+// Halves round up.
+PHI_INLINE Bytes average(Bytes a, Bytes b) {
+  return (a | b) - ((a ^ b) >> 1);
+}
+
 // Lane i is a[2i] * b[2i] + a[2i + 1] * b[2i + 1].
 PHI_INLINE Ints dot_pairs(Shorts a, Shorts b) {
   return from_lanes<int32_t>(

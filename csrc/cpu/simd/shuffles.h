@@ -181,11 +181,37 @@ PHI_INLINE Bytes pack_to_bytes(const Ints (&v)[4]) {
                                       [](int i) { return i % kBlocks * 4 + i / kBlocks; }));
 }
 
+// The even blocks of a and then b, or with `Parity` 1 the odd ones.
+template <int Parity>
+PHI_INLINE Floats unzip_blocks(Floats a, Floats b) {
+  return shuffle<kLanes<float>>(a, b, [](int i) { return i / 4 * 8 + Parity * 4 + i % 4; });
+}
+
 // Reads a square, row(i) being its i-th row, as columns.
 template <class T, class Row>
 PHI_INLINE void load_transposed(Row row, Vec<SumFor<T>>* columns) {
   if constexpr (sizeof(T) > 4) {
     gather<kLanes<T>, T>(row, columns);
+  } else if constexpr (kBlocks == 4) {
+    // Each row is read once, since more of them may share a cache set than it can hold.
+    Floats rows[kBlocks][kBlockLanes];
+    PHI_UNROLL
+    for (int b = 0; b < kBlocks; ++b) {
+      PHI_UNROLL
+      for (int i = 0; i < kBlockLanes; ++i) rows[b][i] = load<T>(row(b * kBlockLanes + i));
+      transpose_blocks(rows[b]);
+    }
+    PHI_UNROLL
+    for (int i = 0; i < kBlockLanes; ++i) {
+      const Floats even[] = {unzip_blocks<0>(rows[0][i], rows[1][i]),
+                             unzip_blocks<0>(rows[2][i], rows[3][i])};
+      const Floats odd[] = {unzip_blocks<1>(rows[0][i], rows[1][i]),
+                            unzip_blocks<1>(rows[2][i], rows[3][i])};
+      columns[i] = unzip_blocks<0>(even[0], even[1]);
+      columns[i + kBlockLanes] = unzip_blocks<0>(odd[0], odd[1]);
+      columns[i + 2 * kBlockLanes] = unzip_blocks<1>(even[0], even[1]);
+      columns[i + 3 * kBlockLanes] = unzip_blocks<1>(odd[0], odd[1]);
+    }
   } else {
     PHI_UNROLL
     for (int first = 0; first < kLanes<float>; first += kBlockLanes) {
@@ -230,8 +256,7 @@ PHI_INLINE Floats sum_blocks(const Floats* vectors) {
     return vectors[0];
   } else {
     const Floats a = sum_blocks<Count / 2>(vectors), b = sum_blocks<Count / 2>(vectors + Count / 2);
-    return shuffle<kLanes<float>>(a, b, [](int i) { return i / 4 * 8 + i % 4; }) +
-           shuffle<kLanes<float>>(a, b, [](int i) { return i / 4 * 8 + 4 + i % 4; });
+    return unzip_blocks<0>(a, b) + unzip_blocks<1>(a, b);
   }
 }
 

@@ -60,6 +60,12 @@ PHI_INLINE bool any(Mask mask) {
   return !isa::all(~Ints(mask));
 }
 
+// 0 <= x < limit, for a positive limit. As unsigned bits, negative numbers and NaN lie above it.
+PHI_INLINE Ints lies_below(Floats x, float limit) {
+  const auto bound = Words(splat<Floats>(limit));
+  return Ints(smaller(Words(x), bound) - bound) >> 31;
+}
+
 PHI_INLINE Floats to_floats(Ints x) {
   return __builtin_convertvector(x, Floats);
 }
@@ -136,6 +142,21 @@ template <class T>
 PHI_INLINE void prefetch(const T* address, int64_t ahead) {
   __builtin_prefetch(
       reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead * sizeof(T)));
+}
+
+// The same for each line of `Size` bytes.
+template <int Size, class T>
+PHI_INLINE void prefetch_bytes(const T* address, int64_t ahead) {
+  PHI_UNROLL
+  for (int line = 0; line < Size; line += kCacheLine) prefetch(address, ahead + line / sizeof(T));
+}
+
+// Makes the compiler read a vector's offsets anew. It would otherwise keep them for their next use,
+// in more registers than there are.
+template <class T>
+PHI_INLINE const T* read_anew(const T* offsets) {
+  if (kLanes<float> > 8) asm volatile("" : "+r"(offsets));
+  return offsets;
 }
 
 // Calls body(i) for vectors that cover [0, count), where count is at least one vector. The last one

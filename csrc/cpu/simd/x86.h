@@ -163,6 +163,10 @@ PHI_INLINE Bytes pack_blocks(Ints a, Ints b, Ints c, Ints d) {
                                      PHI_X86(packs_epi32)(Bits(c), Bits(d))));
 }
 
+PHI_INLINE Bytes average(Bytes a, Bytes b) {
+  return Bytes(PHI_X86(avg_epu8)(Bits(a), Bits(b)));
+}
+
 PHI_INLINE Ints dot_pairs(Shorts a, Shorts b) {
   return Ints(PHI_X86(madd_epi16)(Bits(a), Bits(b)));
 }
