@@ -104,10 +104,6 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
         lambda: resize(image((1, 4, 96, 96, 96)), (20, 96, 130), "trilinear", True),
     ),
     "resize_nearest.rows:shuffled": ("pixels", lambda: resize(image(GREY), (800, 1000), "nearest")),
-    "resize_nearest.rows:wide_pixels": (
-        "pixels",
-        lambda: resize(pixels((2, 32, 60, 70)), (120, 140), "nearest"),
-    ),
     "resize_nearest.planes:as_one_row": (
         "by_rows",
         lambda: resize(image((8, 256, 8, 8)), (16, 16), "nearest"),

@@ -112,11 +112,7 @@ CALLS = {
         "direct": [SMALL],
     },
     "resize.depth": each_of(["planes_first", "slices_first"], [VOLUME, THIN_VOLUME]),
-    "resize_nearest.rows": {
-        "pixels": COPIES,
-        "shuffled": COPIES,
-        "wide_pixels": [partial(PIXELS, (2, 35, 9, 25), mode="nearest")],
-    },
+    "resize_nearest.rows": each_of(["pixels", "shuffled"], COPIES),
     "resize_nearest.planes": each_of(["by_rows", "as_one_row"], [SMALL_COPIES]),
     "convolution.method": {
         **each_of(["direct", "columns", "winograd", "definition"], [partial(convolve, 20, 37)]),

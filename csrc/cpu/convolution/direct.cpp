@@ -23,7 +23,7 @@ template <int Rows, class Real>
 void multiply(const Real* staged, const int32_t* offsets, const Real* weights, int depth,
               const SumRow<Real>* rows, int64_t position, bool from_bias) {
   constexpr int kVectors = kBlockVectors, kCount = kLanes<Real>;
-  static_assert(kVectors == 3 && (Rows + 1) * kVectors + 1 <= kRegisters);
+  static_assert((Rows + 1) * kVectors + 1 <= kRegisters);
   Vec<Real> sums[Rows][kVectors];
   PHI_UNROLL
   for (int i = 0; i < Rows * kVectors; ++i) {
@@ -34,7 +34,9 @@ void multiply(const Real* staged, const int32_t* offsets, const Real* weights, i
 #pragma GCC unroll 2
   for (int k = 0; k < depth; ++k, weights += kBlockRows) {
     const Real* pixels = staged + offsets[k];
-    const Vec<Real> x[] = {load(pixels), load(pixels + kCount), load(pixels + 2 * kCount)};
+    Vec<Real> x[kVectors];
+    PHI_UNROLL
+    for (int v = 0; v < kVectors; ++v) x[v] = load(pixels + v * kCount);
     PHI_UNROLL
     for (int i = 0; i < Rows * kVectors; ++i) {
       sums[i / kVectors][i % kVectors] += weights[i / kVectors] * x[i % kVectors];

@@ -7,7 +7,7 @@ namespace torch_phi::PHI_TARGET {
 
 // The innermost kernel makes this many vectors of positions for this many rows, a row being a phase
 // of a channel.
-constexpr int kBlockVectors = 3, kBlockRows = 4;
+constexpr int kBlockVectors = kRegisters >= 16 ? 3 : 2, kBlockRows = 4;
 
 // Positions q count whole strides of the output before it is cropped, and all phases share them.
 struct DirectTiling {

@@ -144,12 +144,8 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
           static_cast<int64_t>((takes_slices ? slices_first : planes_first) / z.rows())};
 }
 
-NearestRows choose_nearest_rows(int64_t pixel_bytes, bool can_shuffle) {
-  const Path<NearestRows> paths[] = {
-      {"pixels", NearestRows::Pixels, true, 1},
-      {"wide_pixels", NearestRows::WidePixels, pixel_bytes >= kCacheLine, 0.3},
-      {"shuffled", NearestRows::Shuffled, can_shuffle, 0.4},
-  };
+bool shuffles_nearest_rows(bool can_shuffle) {
+  const Path<bool> paths[] = {{"pixels", false, true, 1}, {"shuffled", true, can_shuffle, 0.4}};
   return choose("resize_nearest.rows", paths);
 }
 

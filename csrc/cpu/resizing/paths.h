@@ -37,9 +37,6 @@ enum class Planes {
   Direct,         // each output as one sum over all its taps
 };
 
-// How nearest resizing copies a row.
-enum class NearestRows { Pixels, WidePixels, Shuffled };
-
 struct RowChoice {
   Rows rows;
   int64_t cost;  // of a row, in elements of the pass along H
@@ -67,7 +64,7 @@ RowChoice choose_rows(const TableSpans& x, const Volumes& volumes, int64_t rows,
 PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableSpans& z,
                           const Volumes& volumes, WorkType work, int64_t row_cost,
                           bool can_shuffle);
-NearestRows choose_nearest_rows(int64_t pixel_bytes, bool can_shuffle);
+bool shuffles_nearest_rows(bool can_shuffle);
 
 // Whether nearest resizing takes each small plane as one row.
 bool takes_planes_as_rows(const Resize& job);

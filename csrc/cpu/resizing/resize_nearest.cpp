@@ -26,17 +26,15 @@ class RowCopier {
         offsets_(std::move(offsets)),
         shuffler_(may_shuffle_nearest(rows) ? NearestShuffler(offsets_.data(), count_, pixel_bytes_)
                                             : NearestShuffler()),
-        path_(choose_nearest_rows(pixel_bytes_, !shuffler_.empty())) {}
+        is_shuffled_(shuffles_nearest_rows(!shuffler_.empty())) {}
 
   // Writes `repeats` rows, one after another. The next source lies `ahead` bytes on.
   PHI_INLINE void copy(const char* source, char* target, int64_t repeats, int64_t ahead) const {
     const int64_t row_bytes = count_ * pixel_bytes_;
-    const int64_t at_once = path_ == NearestRows::Pixels ? 1 : smaller<int64_t>(repeats, 2);
+    const int64_t at_once = is_shuffled_ ? smaller<int64_t>(repeats, 2) : 1;
     // With a single row, both stores go to it.
     char* second = target + (at_once - 1) * row_bytes;
-    if (path_ == NearestRows::WidePixels) {
-      copy_wide_pixels(source, target, second);
-    } else if (path_ == NearestRows::Shuffled) {
+    if (is_shuffled_) {
       shuffler_.copy(source, target, second, ahead);
     } else {
       copy_pixels(target, pixel_bytes_, count_,
@@ -50,30 +48,10 @@ class RowCopier {
   }
 
  private:
-  void copy_wide_pixels(const char* source, char* target, char* second) const {
-    const int64_t bytes = pixel_bytes_;
-    const int64_t* offsets = offsets_.data();
-    for (int64_t j = 0, count = count_; j < count; ++j) {
-      const char* pixel = source + offsets[j];
-      for_each_vector<kCacheLine>(bytes, [=](int64_t i) PHI_LAMBDA {
-        Bytes line[kCacheLine / kVectorBytes];
-        PHI_UNROLL
-        for (size_t v = 0; v < std::size(line); ++v)
-          line[v] = load_bits<Bytes>(pixel + i + v * kVectorBytes);
-        for (char* row : {target + i, second + i}) {
-          prefetch(row, kAhead);
-          PHI_UNROLL
-          for (size_t v = 0; v < std::size(line); ++v) store_bits(row + v * kVectorBytes, line[v]);
-        }
-      });
-      target += bytes, second += bytes;
-    }
-  }
-
   const int64_t count_, pixel_bytes_;
   const std::vector<int64_t> offsets_;
   const NearestShuffler shuffler_;
-  const NearestRows path_;
+  const bool is_shuffled_;
 };
 
 // The output rows up to `end` are copies of the input's row at `offset`.

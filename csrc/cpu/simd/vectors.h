@@ -23,8 +23,8 @@ constexpr int kVectorBytes = 64, kRegisters = 32;
 constexpr int kVectorBytes = 32, kRegisters = 16;
 #elif defined(__aarch64__)
 constexpr int kVectorBytes = 16, kRegisters = 32;
-#else
-constexpr int kVectorBytes = 16, kRegisters = 16;
+#else  // without a fused multiply-add, one more register holds each product
+constexpr int kVectorBytes = 16, kRegisters = 15;
 #endif
 
 constexpr int kBlockBytes = 16, kBlocks = kVectorBytes / kBlockBytes;
