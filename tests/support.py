@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,7 @@ SMALL_INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.uint16]
 MODES = ["bilinear", "nearest", "bicubic"]
 PADDINGS = ["zeros", "border", "reflection", "circular", "constant"]
 LAYOUTS = ["contiguous", "channels_last", "sliced", "cropped", "offset", "reversed", "expanded"]
+WILD = torch.tensor([math.nan, math.inf, -math.inf, 3e38, -3e38, 2.0**31, -(2.0**31), 1e19])
 
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")
 needs_torchscript = pytest.mark.skipif(not HAS_TORCHSCRIPT, reason="this torch has no TorchScript")

@@ -103,10 +103,22 @@ struct PixelMap {
     origin = theta(rank) * geometry.image[d].radius + geometry.image[d].centre;
   }
 
+  // The roundings are spelled out, so that forward and backward put a point on the same side of a
+  // tie. `dx`, `dy` and `dz` count from the output's centre.
+  template <class L>
+  PHI_INLINE L row_start(L dy, Real dz) const {
+    const L slice = Arithmetic<L>::multiply_add(splat<L>(step[2]), splat<L>(dz), splat<L>(origin));
+    return Arithmetic<L>::multiply_add(splat<L>(step[1]), dy, slice);
+  }
+
+  template <class L>
+  PHI_INLINE L along_row(L dx, L start) const {
+    return Arithmetic<L>::multiply_add(splat<L>(step[0]), dx, start);
+  }
+
   template <class L>
   PHI_INLINE L position(const Extent<Real>* out, L x, Real y, Real z) const {
-    const Real row = step[1] * (y - out[1].centre) + step[2] * (z - out[2].centre) + origin;
-    return step[0] * (x - out[0].centre) + row;
+    return along_row(x - out[0].centre, row_start(splat<L>(y - out[1].centre), z - out[2].centre));
   }
 };
 

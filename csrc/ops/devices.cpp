@@ -4,6 +4,9 @@
 #include <ATen/Version.h>
 #include <ATen/ops/empty.h>
 
+#ifdef PHI_X86_TARGETS
+#include <cpuid.h>
+#endif
 #ifdef PHI_WITH_CUDA
 #include <c10/cuda/CUDAStream.h>
 #endif
@@ -25,11 +28,19 @@ extern const Kernels kKernels;
 
 namespace {
 
+#ifdef PHI_X86_TARGETS
+bool has_f16c() {
+  unsigned eax, ebx, ecx, edx;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+#endif
+
 const Kernels* best_cpu_kernels() {
 #ifdef PHI_X86_TARGETS
   // torch reports whatever ATEN_CPU_CAPABILITY says, even if the CPU lacks it, so ask both.
   const std::string allowed = at::get_cpu_capability();
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool has_avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c();
   const bool has_avx512 = __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (has_avx2 && has_avx512 && allowed == "AVX512") return &avx512::kKernels;

@@ -43,7 +43,7 @@ class SwitchedKernel final : public c10::OperatorKernel {
         return;
       }
     }
-    torchs_.kernelFunction().callBoxed(op, keys, stack);
+    torchs_.callBoxed(op, keys, stack);
   }
 
  private:

@@ -43,7 +43,7 @@ class NearestShuffler {
   struct Place {
     int32_t window[kTables], to;
   };
-  struct Pick {
+  struct Shuffle {
     Bytes bytes;
   };
 
@@ -64,18 +64,18 @@ class NearestShuffler {
         fits &= highest - lowest < reach;
       }
       places_.push_back(place);
-      picks_.push_back({load_bits<Bytes>(pick)});
+      shuffles_.push_back({load_bits<Bytes>(pick)});
     });
-    if (!fits) places_.clear(), picks_.clear();
+    if (!fits) places_.clear(), shuffles_.clear();
     return fits;
   }
 
   template <int Tables>
   void run(const char* source, char* target, char* second, int64_t ahead) const {
     const int pace = second == target ? 1 : 2;  // the second row follows the first
-    const Pick* picks = picks_.data();
+    const Shuffle* shuffle = shuffles_.data();
     for (const Place place : places_) {
-      const Bytes pick = picks++->bytes;
+      const Bytes pick = shuffle++->bytes;
       Bytes bytes{};
       PHI_UNROLL
       for (int n = 0; n < Tables; ++n) {
@@ -92,7 +92,7 @@ class NearestShuffler {
   }
 
   std::vector<Place> places_;
-  std::vector<Pick> picks_;
+  std::vector<Shuffle> shuffles_;
   int tables_ = 0;
 };
 

@@ -80,8 +80,10 @@ class RowResizer {
                : plan.path.rows == Rows::Shuffled ? kShuffledRows
                                                   : 1),
         plan_(plan),
-        room_(larger(kColumns / plan.pixel, 4 * plan.table.longest)),
-        columns_(plan.path.rows == Rows::Transposed ? 2 * room_ * plan.pixel * kRows : 0),
+        room_(larger(kColumns / plan.pixel, smaller(4 * plan.table.longest, plan.table.reach))),
+        columns_(plan.path.rows == Rows::Transposed
+                     ? (room_ + smaller(room_, plan.table.rows())) * plan.pixel * kRows
+                     : 0),
         packer_(plan, height) {}
 
   // Both lists have room for `height` rows. `soon` is where the output goes on.

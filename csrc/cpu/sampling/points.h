@@ -78,20 +78,18 @@ PHI_INLINE void for_each_affine_vector(const Sampling& job, const Geometry<float
   // These count from the output's centre.
   Floats columns = lane_numbers<float>() + (float(column) - across.centre);
   Floats rows = splat<Floats>(float(begin / width) - geometry.out[1].centre);
-  const auto at_row = [&](int d, Floats row)
-                          PHI_LAMBDA { return maps[d].step[1] * row + maps[d].origin; };
   for (int p = 0; p < count;) {
-    const Floats x = at_row(0, rows), y = at_row(1, rows);
+    const Floats x = maps[0].row_start(rows, 0), y = maps[1].row_start(rows, 0);
     const int end = smaller(count, p + (width - column) / kLanes<float> * kLanes<float>);
     for (; p < end; p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>}) {
-      body(p, maps[0].step[0] * columns + x, maps[1].step[0] * columns + y);
+      body(p, maps[0].along_row(columns, x), maps[1].along_row(columns, y));
     }
     if (p < count && column < width) {  // this vector runs into the next row
       const Ints is_past = columns > across.centre;
       const Floats own_columns = is_past ? columns - across.size : columns;
       const Floats own_rows = is_past ? rows + 1 : rows;
-      body(p, maps[0].step[0] * own_columns + at_row(0, own_rows),
-           maps[1].step[0] * own_columns + at_row(1, own_rows));
+      body(p, maps[0].along_row(own_columns, maps[0].row_start(own_rows, 0)),
+           maps[1].along_row(own_columns, maps[1].row_start(own_rows, 0)));
       p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>};
     }
     column -= width, columns -= across.size, rows += 1;

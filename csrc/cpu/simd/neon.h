@@ -33,6 +33,14 @@ PHI_INLINE Doubles round_even(Doubles x) {
   return vrndnq_f64(x);
 }
 
+PHI_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+  return vfmaq_f32(c, a, b);
+}
+
+PHI_INLINE Doubles multiply_add(Doubles a, Doubles b, Doubles c) {
+  return vfmaq_f64(c, a, b);
+}
+
 // NEON's own instructions treat NaN otherwise.
 template <class V>
 PHI_INLINE V min(V a, V b) {
@@ -55,7 +63,7 @@ PHI_INLINE Ints round_to_ints(Floats x) {
 template <class T>
 PHI_INLINE Ints widen(Narrow<T> x) {
   if constexpr (sizeof(T) == 2) {
-    return std::is_signed_v<T> ? vmovl_s16(int16x4_t(x)) : Ints(vmovl_u16(uint16x4_t(x)));
+    return std::is_signed_v<T> ? Ints(vmovl_s16(int16x4_t(x))) : Ints(vmovl_u16(uint16x4_t(x)));
   } else {
     const uint32x2_t bytes = vdup_n_u32(load_bits<uint32_t>(&x));
     const int16x8_t shorts =

@@ -28,6 +28,13 @@ PHI_INLINE V round_even(V x) {
   return x;
 }
 
+// Fused or not, but rounded alike wherever it is called.
+template <class V>
+PHI_INLINE V multiply_add(V a, V b, V c) {
+  volatile V product = a * b;
+  return product + c;
+}
+
 // As `smaller` and `larger`: with a NaN, the second.
 template <class V>
 PHI_INLINE V min(V a, V b) {

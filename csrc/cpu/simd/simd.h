@@ -17,6 +17,9 @@ struct VectorArithmetic {
   using Offset = Vec<OffsetFor<T>>;
   static PHI_INLINE Vec<T> floor(Vec<T> x) { return isa::floor(x); }
   static PHI_INLINE Vec<T> round_even(Vec<T> x) { return isa::round_even(x); }
+  static PHI_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> c) {
+    return isa::multiply_add(a, b, c);
+  }
   static PHI_INLINE bool all(Offset mask) { return isa::all(Ints(mask)); }
 
   static PHI_INLINE Offset to_offset(Vec<T> whole) {

@@ -52,6 +52,16 @@ PHI_INLINE V round_even(V x) {
   return round<_MM_FROUND_NINT>(x);
 }
 
+template <class V>
+PHI_INLINE V multiply_add(V a, V b, V c) {
+#ifdef __FMA__
+  return std::is_same_v<V, Floats> ? V(PHI_X86(fmadd_ps)(Floats(a), Floats(b), Floats(c)))
+                                   : V(PHI_X86(fmadd_pd)(Doubles(a), Doubles(b), Doubles(c)));
+#else
+  return a * b + c;
+#endif
+}
+
 PHI_INLINE Floats min(Floats a, Floats b) {
   return PHI_X86(min_ps)(a, b);
 }
