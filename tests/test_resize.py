@@ -65,6 +65,14 @@ def assert_within_a_level(actual, expected):
     assert error.sum().abs() <= 4 + 0.06 * error.numel()
 
 
+def assert_stocks_levels(actual, expected):
+    """The CPU shares stock's fixed point. CUDA sums in float32, so ties fall either way."""
+    if actual.is_cpu and "cuda" not in torch.ops.phi._build_info()["cpu"]:
+        assert torch.equal(actual, expected)
+    error = (actual.cpu().double() - expected.double()).abs()
+    assert error.max() <= 2 and (error > 1).sum() <= 1 + 2e-3 * error.numel()
+
+
 @given(call=resize_calls(FLOATING * 2 + SMALL_INTEGERS[1:]))
 def test_values_match_reference(device, call):
     options, image, layout = call
@@ -117,7 +125,7 @@ def test_agrees_with_stock(device, call):
         options, mode = {**options, "mode": "bilinear"}, "bilinear"
     out, expected = phi.interpolate(image.to(device), **options), F.interpolate(image, **options)
     if image.dtype == torch.uint8:
-        assert_within_a_level(out, expected)
+        assert_stocks_levels(out, expected)
     else:
         torch.testing.assert_close(out.cpu(), expected, rtol=1e-6, atol=1e-6)
 
@@ -343,7 +351,7 @@ def test_inter_area_follows_opencv_and_stock(device, call, layout):
     if torch.__version__ >= "2.16":
         assert_rounded(out, F.interpolate(image.double(), mode="inter-area", **options))
         levels = random(image.shape, torch.uint8)
-        assert_within_a_level(
+        assert_stocks_levels(
             resize(levels.to(device)), F.interpolate(levels, mode="inter-area", **options)
         )
     x, upstream = call[0].double().to(device), torch.rand_like(out).double().to(device)
