@@ -40,7 +40,7 @@ def chart(suites: dict[str, Results], path: Path) -> None:
         labels = [f"{result.speedup:.1f}x {result.best_peer}" for result in results.values()]
         axes.bar_label(bars, labels, padding=3, fontsize=8)
         axes.axvline(1, color="black", linewidth=0.8)
-        axes.set(title=title, xscale="log", xlim=(0.8, 6 * max(speedups)), xticks=[])
+        axes.set(title=title, xscale="log", xlim=(0.5, 6 * max(speedups)), xticks=[])
         axes.minorticks_off()
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)

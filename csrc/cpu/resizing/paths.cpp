@@ -7,7 +7,7 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int64_t kRowsToRepayPlan = 32;  // of a shuffler
+constexpr int64_t kRowsToRepayPlan = 32, kPlanesToRepayPlan = 128;  // of a shuffler
 
 }  // namespace
 
@@ -16,7 +16,13 @@ bool resizes_narrower(const Resize& job) {
   const int lanes = job.input.dtype == Dtype::Byte ? kLanes<uint8_t> : kLanes<float>;
   const int64_t length = smaller(job.input.size[0], job.output.size[0]) * volumes.pixel;
   const bool has_short_pixels = volumes.pixel > kBlockLanes && volumes.pixel < 2 * lanes;
-  const bool has_short_rows = length < 2 * lanes && volumes.count < kRowsToRepayPlan;
+  // A row that is shorter than a vector is summed element by element, unless its plane is one row.
+  const bool has_many_planes = is_copy(job.axis[2]) && volumes.count >= kPlanesToRepayPlan &&
+                               job.output.pixels() >= lanes && job.output.pixels() <= 1024 &&
+                               job.input.pixels() >= lanes &&
+                               job.input.pixels() <= job.output.pixels();
+  const bool has_short_rows =
+      volumes.count < kRowsToRepayPlan ? length < 2 * lanes : length < lanes && !has_many_planes;
   // These are blended a pixel at a time, if both axes shrink enough.
   const bool skips_pixels = volumes.pixel > 2 && volumes.pixel <= kBlockLanes &&
                             lanes == kLanes<float> && table_width(job.axis[0]) == 2 &&
@@ -61,7 +67,7 @@ bool may_shuffle_planes(const TableSpans& x, const TableSpans& y, const TableSpa
   constexpr double kMostTaps = 4096;  // so that the plan stays in L1
   const View& input = volumes.input;
   const double outputs = 1.0 * x.rows() * y.rows() * volumes.pixel;
-  return z.is_identity && volumes.count * z.rows() >= 4 * kRowsToRepayPlan && x.shortest > 0 &&
+  return z.is_identity && volumes.count * z.rows() >= kPlanesToRepayPlan && x.shortest > 0 &&
          y.shortest > 0 && volumes.has_dense_planes() &&
          outputs * x.longest * y.longest <= kMostTaps && input.size[0] * input.size[1] <= kMostTaps;
 }
@@ -76,8 +82,10 @@ RowChoice choose_rows(const TableSpans& x, const Volumes& volumes, int64_t rows,
   const int64_t pixel = volumes.pixel, slower = work.is_fixed_point ? 3 : 1;
   const int64_t moved = (x.reach * (volumes.has_gaps() ? 3 : 1) + x.rows()) * pixel;
   const int64_t by_vectors = moved + x.taps * pixel;
+  // The widest vectors move rows no faster than those of two blocks, since memory sets the pace.
+  const int64_t per_cycle = work.lanes * smaller(kBlocks, 2) / kBlocks;
   const int64_t by_pixels =
-      pixel >= work.lanes ? by_vectors : (3 * x.rows() + 3 * x.taps / 2) * work.lanes * slower;
+      pixel >= work.lanes ? by_vectors : (3 * x.rows() + 3 * x.taps / 2) * per_cycle * slower;
   const int64_t transposed = (by_vectors + 3 * moved) * round_up(rows, work.lanes) / rows;
   const int64_t shuffled = by_vectors + 1;
   if (x.is_identity && !volumes.has_gaps()) return {Rows::Pixels, by_vectors};
@@ -154,7 +162,7 @@ bool takes_planes_as_rows(const Resize& job) {
   const Volumes volumes(job);
   const int64_t row_bytes = job.output.size[0] * volumes.pixel * job.input.element_bytes;
   const bool applies = volumes.has_dense_planes() && row_bytes <= kMostBytes / job.output.size[1];
-  const bool repays = row_bytes < 2 * kTableBytes && volumes.count >= 4 * kRowsToRepayPlan;
+  const bool repays = row_bytes < 2 * kTableBytes && volumes.count >= kPlanesToRepayPlan;
   const Path<bool> paths[] = {{"by_rows", false, true, 1},
                               {"as_one_row", true, applies, repays ? 0.5 : 2}};
   return choose("resize_nearest.planes", paths);
