@@ -27,8 +27,10 @@ bool resizes_narrower(const Resize& job) {
   const bool skips_pixels = volumes.pixel > 2 && volumes.pixel <= kBlockLanes &&
                             lanes == kLanes<float> && table_width(job.axis[0]) == 2 &&
                             !job.transposed && job.axis[0].ratio >= 1.5;
-  return takes_narrower("resize.width", isa::can_look_up_bytes(),
-                        skips_pixels || has_short_pixels || has_short_rows ? -1 : 1);
+  const bool has_few_rows = is_signal(job) && volumes.rows() < lanes && volumes.pixel < lanes;
+  return takes_narrower(
+      "resize.width", isa::can_look_up_bytes(),
+      has_few_rows || skips_pixels || has_short_pixels || has_short_rows ? -1 : 1);
 }
 
 Signal choose_signal(const Resize& job, bool can_scatter) {
@@ -40,7 +42,8 @@ Signal choose_signal(const Resize& job, bool can_scatter) {
   const bool is_copied = axis.filter == ResizeFilter::Nearest && !job.transposed;
   const bool keeps_table = !is_long_signal(job) || (!is_copied && rows * volumes.pixel < 16 &&
                                                     table_entries(job) <= 800'000);
-  const double gather = 0.3 * rows * axis.in, table = 6.0 * axis.in + 2.0 * axis.out + 3 * taps;
+  const double gather = 0.3 * rows * axis.in * smaller<int64_t>(volumes.pixel, kBlockLanes);
+  const double table = 6.0 * axis.in + 2.0 * axis.out + 3 * taps;
   const bool is_running_sum = axis.filter == ResizeFilter::Nearest && volumes.pixel == 1;
   const bool scatters = can_scatter && job.transposed &&
                         (is_running_sum || transposed_table_width(axis) <= kLongestPlainSum);
