@@ -82,7 +82,7 @@ gpu-bench: gpu-build
 gpu-memcheck gpu-racecheck: gpu-%: gpu-build
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 TORCH_PHI_EXAMPLES=15 $(GPU_PATH) \
 	  compute-sanitizer --tool $* --error-exitcode 1 --kernel-name kns=torch_phi \
-	  $(PYTHON) -m pytest -q -m kernels -k "cuda and (reference or transpose or copies_any_type)"
+	  $(PYTHON) -m pytest -q -m kernels -k "cuda and (reference or transpose or copies_any_type or forced)"
 
 build: $(VENV)/.installed
 	@mkdir -p build

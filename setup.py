@@ -99,6 +99,19 @@ def why_no_cuda(home: Path | None) -> str | None:
     return None
 
 
+def common_architectures(home: Path) -> str:
+    """Machine code for each generation that both torch and nvcc know, and PTX for later ones.
+
+    A GPU runs the code of an earlier one of its own generation, so only the first of each is built.
+    """
+    known = subprocess.check_output([home / "bin/nvcc", "--list-gpu-code"], text=True).split()
+    shared = set(torch._C._cuda_getArchFlags().split()) & set(known)
+    first_minor = {}
+    for number in sorted((int(name.removeprefix("sm_")) for name in shared), reverse=True):
+        first_minor[number // 10] = number % 10
+    return ";".join(f"{major}.{minor}" for major, minor in sorted(first_minor.items())) + "+PTX"
+
+
 def find_cuda() -> Dependency | None:
     wanted = os.environ.get("TORCH_PHI_CUDA", "")
     if wanted not in ("", "0", "1"):
@@ -113,7 +126,7 @@ def find_cuda() -> Dependency | None:
     assert home is not None
     cpp_extension.CUDA_HOME = str(home)
     if not torch.cuda.is_available():
-        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5+PTX")
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", common_architectures(home))
     nvidia = SITE_PACKAGES / "nvidia"
     runtime = f"libcudart.so.{str(torch.version.cuda).split('.')[0]}"
     return Dependency(
@@ -121,7 +134,7 @@ def find_cuda() -> Dependency | None:
         include_dirs=[home / "include", *sorted(nvidia.glob("*/include"))],
         link_args=["-lc10_cuda", "-ltorch_cuda", f"-l:{runtime}", "-l:libcudnn.so.9"],
         library_dirs=[*sorted(nvidia.glob("*/lib")), home / "lib64"],
-        sources=files("csrc/cuda/*.cu"),
+        sources=files("csrc/cuda/**/*.cu"),
     )
 
 

@@ -130,6 +130,14 @@ def test_only_wanted_gradients_are_computed():
         assert absent not in names and "phi::_affine_grid" not in names
 
 
+def test_both_gradients_come_from_one_call():
+    image, theta = leaf(1, 2, 4, 4), leaf(1, 2, 3)
+    out = phi.affine_warp(image, theta).sum()
+    names = profiled_names(partial(torch.autograd.grad, out, [image, theta]))
+    assert {name for name in names if name.startswith("phi::") and "_backward" not in name} == set()
+    assert "phi::_sample_backward" in names
+
+
 @pytest.mark.skipif(
     not hasattr(torch.autograd.graph, "node_creation_hook"), reason="too old a torch"
 )

@@ -100,7 +100,7 @@ def test_backward_follows_forward_out_of_the_block():
     with torch_phi.override():
         inside = STOCK_CALLS["grid_sample"](STOCK_CALLS["bilinear"](x))
     outside = STOCK_CALLS["grid_sample"](STOCK_CALLS["bilinear"](x))
-    assert {"phi::_scatter", "phi::_resize"} < set(operators_run(inside.sum().backward))
+    assert {"phi::_sample_backward", "phi::_resize"} < set(operators_run(inside.sum().backward))
     assert not runs_ours(outside.sum().backward)
 
 

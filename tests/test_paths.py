@@ -16,7 +16,7 @@ from torch_phi import functional as phi
 KERNELS = torch.ops.phi._build_info()["cpu"]
 pytestmark = [
     pytest.mark.kernels,
-    pytest.mark.skipif(KERNELS.startswith(("cuda", "remote")), reason="these have no such hook"),
+    pytest.mark.skipif(KERNELS.startswith(("cuda", "remote")), reason="these take other paths"),
 ]
 
 

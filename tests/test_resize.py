@@ -205,6 +205,18 @@ def test_long_uint8_rows_round_as_short_ones_do(mode):
     assert torch.equal(out[:1], phi.interpolate(rows[:1], (1, 60_000), mode=mode))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic", "lanczos"])
+@pytest.mark.parametrize(("width", "size"), [(65, 15), (39, 51), (13, 51), (35, 21), (480, 224)])
+def test_filters_that_end_on_a_pixel_give_or_take_a_rounding(device, width, size, mode, dtype):
+    image, options = random((1, 2, 4, width), dtype).to(device), {"mode": mode, "antialias": True}
+    ours, exact = (
+        partial(each.interpolate, size=(3, size), **options) for each in (phi, reference)
+    )
+    assert_rounded(ours(image), exact(image))
+    assert_gradients(ours, exact, [image], torch.rand_like(ours(image)))
+
+
 def test_antialias_to_a_single_column(device):
     """torch's result is wrong here, so Pillow decides."""
     pixels = random((9, 5))

@@ -291,6 +291,14 @@ def test_a_batch_past_65535(device):
     assert_gradients(phi.affine_warp, reference.affine_warp, [image, theta], torch.ones_like(image))
 
 
+@pytest.mark.parametrize("name", ["affine_warp", "flow_warp"])
+def test_a_large_batch_that_shares_its_coordinates(device, name):
+    image = random((2501, 1, 9, 11)).to(device)
+    coords = torch.randint(-7, 8, (1, 2, 3) if name == "affine_warp" else (1, 2, 9, 11)) / 7.3
+    ours, exact = (getattr(module, name) for module in (phi, reference))
+    assert_gradients(ours, exact, [image, coords.to(device)], torch.rand_like(image), 1e-4)
+
+
 def test_an_image_too_large_to_copy_whole_is_sampled_in_parts(device):
     image, flow = random((1, 35, 400, 600)).to(device), random((1, 2, 300, 400)).to(device)
     each = [phi.flow_warp(image[:, c : c + 1], flow) for c in range(35)]

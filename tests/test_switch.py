@@ -144,8 +144,7 @@ def test_backward_is_served_too():
         out = Warps()(X.clone().requires_grad_())
         names = set(operators_run(out.sum().backward))
     assert {
-        "phi::_scatter",
-        "phi::_coords_gradient",
+        "phi::_sample_backward",
         "phi::_theta_gradient",
         "phi::_resize",
     } < names

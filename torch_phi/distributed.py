@@ -60,6 +60,13 @@ def coords_gradient(grad: Any, input: Any, coords: Any, *_: Any) -> Rules:
     return [*batch, ([SUMMED], [CHANNELS, CHANNELS, WHOLE])]
 
 
+@sharding(phi._sample_backward.default)
+def sample_backward(grad: Any, input: Any, coords: Any, *_: Any) -> Rules:
+    results = [by_batch(input, SUMMED), by_batch(coords, SUMMED)]
+    batch = unless_single(grad, (results, [BATCH, by_batch(input), by_batch(coords)]))
+    return [*batch, ([CHANNELS, SUMMED], [CHANNELS, CHANNELS, WHOLE])]
+
+
 @sharding(phi._affine_grid.default)
 def affine_grid(*_: Any) -> Rules:
     return [([BATCH], [BATCH])]

@@ -133,6 +133,12 @@ Places needs(const Call&, size_t i) {
 template <class Op>
 std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
   const Form form = Op::form(call);
+  if (Op::kResult == Slot::Grad && wanted[0] && wanted[1]) {
+    SamplerOptions options = form.options;
+    options.channels_last = form.input_channels_last;
+    const auto [input, coords] = sample_backward(grad, form.input, form.coords, options, form.fill);
+    return {input, coords};
+  }
   std::vector<Tensor> results(std::size(Op::kArguments));
   for (size_t i = 0; i < results.size(); ++i) {
     if (wanted[i]) results[i] = mixed_partial(form, Op::kResult, grad, Op::kArguments[i]);

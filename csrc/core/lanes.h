@@ -72,12 +72,39 @@ PHI_INLINE L larger(L a, L b) {
 // NaN becomes `low`, so a clamped coordinate is always safe to turn into an index.
 template <class L>
 PHI_INLINE L clamp(L x, RealOf<L> low, RealOf<L> high) {
+#ifdef __CUDA_ARCH__
+  return fmin(fmax(x, low), high);
+#else
   return smaller(larger(x, splat<L>(low)), splat<L>(high));
+#endif
+}
+
+// A GPU may be two units off in float32's last place, and is then five times as fast.
+template <class Real>
+PHI_INLINE Real quotient(Real a, Real b) {
+#ifdef __CUDA_ARCH__
+  if constexpr (std::is_same_v<Real, float>) return __fdividef(a, b);
+#endif
+  return a / b;
+}
+
+// sin(pi x / period)
+template <class Real>
+PHI_INLINE Real sin_pi(Real x, int period = 1) {
+#ifdef __CUDA_ARCH__
+  return sinpi(x * (Real(1) / period));
+#else
+  return std::sin(Real(3.14159265358979323846) * x / period);
+#endif
 }
 
 template <class L>
 PHI_INLINE MaskOf<L> is_finite(L x) {
+#ifdef __CUDA_ARCH__
+  return isfinite(x);
+#else
   return x * L{} == L{};
+#endif
 }
 
 // A tap without weight contributes nothing, even if it holds NaN or infinity.

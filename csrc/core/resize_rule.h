@@ -33,4 +33,14 @@ struct ResizeAxis {
   bool antialias;
 };
 
+// Each of `length` pixels, `times` over.
+constexpr ResizeAxis repeated_axis(int64_t length, int64_t times) {
+  return {length, length * times, 1.0 / times, ResizeFilter::Nearest, Alignment::ExactCentres,
+          false};
+}
+
+constexpr ResizeAxis copied_axis(int64_t length) {
+  return repeated_axis(length, 1);
+}
+
 }  // namespace torch_phi

@@ -47,6 +47,7 @@ struct Taps {
   AxisTaps<L, K> axis[Rank];
   OffsetOf<L> offset[Rank][K];
 
+  Taps() = default;
   PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry) {
     const MaskOf<L> finite = is_finite_point<Rank>(coordinate);
     PHI_UNROLL

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cpu/matrix_copy.h"
-#include "cpu/paths.h"
 #include "kernels/kernels.h"
+#include "kernels/paths.h"
 
 #ifdef PHI_NARROWER
 #define PHI_HAS_NARROWER true

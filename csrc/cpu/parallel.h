@@ -5,8 +5,7 @@
 
 #include <cstdint>
 
-// Exported for the builds of the kernels that tests load.
-#define PHI_EXPORT __attribute__((visibility("default")))
+#include "kernels/kernels.h"
 
 namespace torch_phi {
 

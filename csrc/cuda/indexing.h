@@ -6,15 +6,15 @@
 namespace torch_phi::PHI_TARGET {
 
 // Takes digits off a non-negative number. GPUs have no integer divider, so the 32-bit form
-// multiplies by a reciprocal.
+// multiplies by a reciprocal, which is exact for numbers of 31 bits.
 template <class Index>
 class Radix {
  public:
   Radix() = default;
-  explicit Radix(int64_t base) : base_(static_cast<Index>(base)) {
+  explicit Radix(int64_t base) : base_(static_cast<Index>(base)), negated_(-base_) {
     if constexpr (sizeof(Index) == 4) {
-      while ((int64_t{1} << shift_) < base) ++shift_;
-      magic_ = (uint64_t{1} << 32) * ((int64_t{1} << shift_) - base) / base + 1;
+      while ((int64_t{1} << (shift_ - 31)) < base) ++shift_;
+      reciprocal_ = ceil_div(int64_t{1} << shift_, base);
     }
   }
 
@@ -24,17 +24,16 @@ class Radix {
   PHI_INLINE Index take(Index& number) const {
     const Index whole = number;
     if constexpr (sizeof(Index) == 4) {
-      const auto bits = static_cast<uint32_t>(whole);
-      number = (static_cast<uint32_t>(uint64_t{bits} * magic_ >> 32) + bits) >> shift_;
+      number = static_cast<Index>(uint64_t{static_cast<uint32_t>(whole)} * reciprocal_ >> shift_);
     } else {
       number = whole / base_;
     }
-    return whole - number * base_;
+    return whole + number * negated_;
   }
 
  private:
-  Index base_ = 1;
-  uint32_t magic_ = 1, shift_ = 0;
+  Index base_ = 1, negated_ = -1;
+  uint32_t reciprocal_ = 1u << 31, shift_ = 31;
 };
 
 // Turns a flat index into x, y and z.
@@ -44,41 +43,79 @@ struct Raster {
 
   explicit Raster(const int64_t* size) : width(size[0]), height(size[1]) {}
 
-  PHI_INLINE void split(Index flat, Index (&place)[kMaxRank]) const {
-    place[0] = width.take(flat);
-    place[1] = height.take(flat);
-    place[2] = flat;
+  template <int Rank = kMaxRank>
+  PHI_INLINE void split(Index flat, Index* place) const {
+    place[0] = Rank > 1 ? width.take(flat) : flat;
+    place[1] = Rank > 2 ? height.take(flat) : Rank > 1 ? flat : 0;
+    place[2] = Rank > 2 ? flat : 0;
   }
 };
 
-// Shares [batch, units of channels, points] among threads. A thread takes one point, and every
-// groups-th unit, so that the work of locating the point is shared. Neighbouring threads touch
-// neighbouring memory in both layouts.
+inline int power_of_two_from(int64_t least, int most) {
+  int power = 1;
+  while (power < least && power < most) power *= 2;
+  return power;
+}
+
+// How many of `available` pieces of work a thread takes, where `in_all` are to be done. They are
+// shared evenly.
+inline int64_t pieces_per_thread(int64_t available, int64_t in_all, int64_t most) {
+  const int64_t wanted = larger<int64_t>(smaller(in_all / kEnoughThreads, most), 1);
+  return ceil_div(available, ceil_div(available, wanted));
+}
+
+constexpr int64_t kAllRounds = 0;
+
+struct PointSharing {
+  int width;                // channels of one lane in one round
+  int lanes = 1;            // a power of two
+  int64_t most_rounds = 8;  // of one thread
+  int most_steps = 1;       // points of one thread
+  int alignment = 1;        // an item's threads are padded to a multiple of this
+};
+
+// Shares [batch, channels, points] among threads. A point's channels are taken in rounds, by
+// `lanes` neighbouring threads. The rounds are dealt out to `groups` such sets of lanes, each of
+// which locates the point once.
 template <class Index>
 struct PointThreads {
   struct Share {
-    Index n, point, first_unit;
+    Index n, point, first_round;
+    int lane;
+    bool is_idle;  // past the end, and given a valid point so that it can keep step with its warp
   };
 
-  bool channels_last;
-  int64_t units, count;
-  Radix<Index> points, groups;
+  int lanes, lane_bits = 0, steps;
+  Index batch, points, rounds, count;
+  Radix<Index> places, groups;
 
-  PointThreads(int64_t batch, int64_t channel_units, int64_t point_count, bool interleaved)
-      : channels_last(interleaved), units(channel_units), points(point_count) {
-    const int64_t most = units <= 4 || !channels_last ? 8 : 2;
-    const int64_t spare = batch * point_count * units / kEnoughThreads;
-    groups = Radix<Index>(ceil_div(units, larger<int64_t>(smaller(most, spare), 1)));
-    count = batch * point_count * groups.base();
+  PointThreads(int64_t items, int64_t channels, int64_t point_count, const PointSharing& how)
+      : lanes(how.lanes),
+        batch(items),
+        points(point_count),
+        rounds(ceil_div(channels, how.width * lanes)) {
+    while (1 << lane_bits < lanes) ++lane_bits;
+    const int64_t step_threads = larger(how.alignment, lanes), threads = point_count * lanes;
+    steps = pieces_per_thread(ceil_div(threads, step_threads), items * threads, how.most_steps);
+    places = Radix<Index>(round_up(ceil_div(point_count, steps) * lanes, step_threads) / lanes);
+    const int64_t in_a_group = items * places.base() * lanes;
+    const int64_t each = how.most_rounds == kAllRounds
+                             ? rounds
+                             : pieces_per_thread(rounds, in_a_group * rounds, how.most_rounds);
+    groups = Radix<Index>(ceil_div(rounds, each));
+    count = in_a_group * groups.base();
   }
 
-  PHI_INLINE Share share(int64_t thread) const {
-    Share mine;
-    mine.n = static_cast<Index>(thread);
-    if (channels_last) mine.first_unit = groups.take(mine.n);
-    mine.point = points.take(mine.n);
-    if (!channels_last) mine.first_unit = groups.take(mine.n);
-    return mine;
+  PHI_DEVICE Share mine(int step = 0) const {
+    Share share;
+    const Index thread = thread_number<Index>();
+    share.lane = thread & (lanes - 1);
+    share.n = smaller(thread, count - 1) >> lane_bits;
+    const Index point = places.take(share.n) + step * places.base();
+    share.first_round = groups.take(share.n);
+    share.point = smaller(point, points - 1);
+    share.is_idle = thread >= count || point >= points;
+    return share;
   }
 };
 

@@ -1,37 +1,52 @@
-// Every kernel is a body, called once per thread with that thread's number, plus the plan below.
-// Bodies use no shared memory and no barriers. So a host compiler can build this whole folder, and
-// the tests run the same bodies over the same plan on the CPU, under sanitizers.
+// A kernel is a body: a struct of arguments, whose call operator each thread runs.
 #pragma once
 
-#include <cstring>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "kernels/elements.h"
 #include "kernels/kernels.h"
 
+#define PHI_DEVICE __device__ __forceinline__
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+#define PHI_GRID_CONSTANT __grid_constant__
+#else
+#define PHI_GRID_CONSTANT
+#endif
+
+// Unrolls by a factor that may depend on template arguments.
+#ifdef __CUDA_ARCH__
+#define PHI_PRAGMA(text) _Pragma(#text)
+#define PHI_UNROLL_BY(factor) PHI_PRAGMA(unroll(factor))
+#else
+#define PHI_UNROLL_BY(factor)
+#endif
+
 namespace torch_phi::PHI_TARGET {
 
-constexpr int kBlockThreads = 256;
+constexpr int kWarpThreads = 32;
+constexpr int kBlockThreads = 128;
+constexpr int kMostBlockThreads = 256;
 
 // Enough threads to keep the largest GPUs busy; past this, each thread takes more work.
-constexpr int64_t kEnoughThreads = 1 << 18;
+constexpr int64_t kEnoughThreads = 1 << 17;
 
-// 32-bit thread numbers leave room for the idle threads of the last block.
-constexpr int64_t kMost32BitThreads = INT32_MAX - kBlockThreads;
+// 32-bit indices leave room for the threads and lanes that run past an end.
+constexpr int64_t kMost32Bit = INT32_MAX - (1 << 20);
+
+// How many of the largest blocks should fit on a multiprocessor, which limits a body's registers.
+// Without such a number the compiler spills registers to gain threads.
+template <class Body, class = void>
+constexpr int kResidentBlocks = 1;
+template <class Body>
+constexpr int kResidentBlocks<Body, std::void_t<decltype(Body::kResident)>> = Body::kResident;
 
 template <class Body>
-PHI_INLINE void run_thread(const Body& body, int64_t threads, uint32_t block, uint32_t thread) {
-  const int64_t number = int64_t{block} * kBlockThreads + thread;
-  if (number < threads) body(number);
-}
-
-#ifdef __CUDACC__
-
-template <class Body>
-__global__ __launch_bounds__(kBlockThreads) void kernel(const __grid_constant__ Body body,
-                                                        int64_t threads) {
-  run_thread(body, threads, blockIdx.x, threadIdx.x);
+__global__ __launch_bounds__(kMostBlockThreads,
+                             kResidentBlocks<Body>) void kernel(const PHI_GRID_CONSTANT Body body) {
+  body();
 }
 
 inline void check(cudaError_t status) {
@@ -39,34 +54,36 @@ inline void check(cudaError_t status) {
   throw std::runtime_error(std::string("torch_phi: CUDA error: ") + cudaGetErrorString(status));
 }
 
-#endif
-
 // The grid is one-dimensional, because the other dimensions stop at 65,535 blocks.
+struct Grid {
+  int64_t blocks;
+  int threads = kBlockThreads;
+  size_t shared_bytes = 0;
+};
+
 template <class Body>
-void launch(int64_t threads, const Body& body, [[maybe_unused]] Runtime& runtime) {
-  const int64_t blocks = ceil_div(threads, kBlockThreads);
-  if (blocks > INT32_MAX) throw std::runtime_error("torch_phi: too much work for one CUDA launch");
-#ifdef __CUDACC__
-  kernel<<<blocks, kBlockThreads, 0, static_cast<cudaStream_t>(runtime.stream())>>>(body, threads);
-  check(cudaGetLastError());
-#else
-  // A GPU promises no order, so each launch takes another one.
-  static thread_local uint32_t launches = 0;
-  const uint32_t shift = ++launches * 97;
-  for (int64_t block = 0; block < blocks; ++block) {
-    for (uint32_t thread = 0; thread < kBlockThreads; ++thread) {
-      run_thread(body, threads, (block + shift) % blocks, (thread + shift) % kBlockThreads);
-    }
+void launch(const Grid& grid, Body body, Runtime& runtime) {
+  if (grid.blocks < 1 || grid.blocks > INT32_MAX) {
+    throw std::runtime_error("torch_phi: too much work for one CUDA launch");
   }
-#endif
+  void* arguments[] = {&body};
+  check(cudaLaunchKernel(kernel<Body>, static_cast<unsigned>(grid.blocks), grid.threads, arguments,
+                         grid.shared_bytes, static_cast<cudaStream_t>(runtime.stream())));
 }
 
-inline void clear(void* data, int64_t bytes, [[maybe_unused]] Runtime& runtime) {
-#ifdef __CUDACC__
+// At least `count` threads. A body must expect the rest of the last block.
+inline Grid threads_for(int64_t count) {
+  return {ceil_div(count, kBlockThreads)};
+}
+
+template <class Index>
+PHI_DEVICE Index thread_number() {
+  return static_cast<Index>(blockIdx.x) * static_cast<int>(blockDim.x) +
+         static_cast<int>(threadIdx.x);
+}
+
+inline void clear(void* data, int64_t bytes, Runtime& runtime) {
   check(cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(runtime.stream())));
-#else
-  std::memset(data, 0, bytes);
-#endif
 }
 
 template <class T>
@@ -81,23 +98,26 @@ T* allocate_zeros(int64_t count, Runtime& runtime) {
   return data;
 }
 
-template <class T>
-PHI_INLINE void atomic_add(T* target, T value) {
-#ifdef __CUDA_ARCH__
-  atomicAdd(target, value);
-#else
-  *target += value;
-#endif
+inline bool is_floating(Dtype type) {
+  return type == Dtype::Float || type == Dtype::Half || type == Dtype::BFloat16 ||
+         type == Dtype::Double;
 }
 
-// Looks first, so that the many threads that have nothing new do not queue for one address.
-PHI_INLINE void atomic_max(int* target, int value) {
-  if (value <= *static_cast<volatile int*>(target)) return;
-#ifdef __CUDA_ARCH__
-  atomicMax(target, value);
-#else
-  *target = value;
-#endif
+// Dense scratch memory with the sizes of `like`.
+inline View allocate_like(View like, Dtype dtype, bool channels_last, Runtime& runtime) {
+  like.dtype = dtype;
+  like.element_bytes = visit_blendable(dtype, [](auto* type) { return int(sizeof *type); });
+  int64_t elements = 1;
+  const auto place = [&](int64_t size, int64_t& stride) {
+    stride = size > 1 ? elements : 0;
+    elements *= size;
+  };
+  if (channels_last) place(like.channels, like.channel_stride);
+  for (int a = 0; a < kMaxRank; ++a) place(like.size[a], like.stride[a]);
+  if (!channels_last) place(like.channels, like.channel_stride);
+  place(like.batch, like.batch_stride);
+  like.data = runtime.allocate(elements * like.element_bytes);
+  return like;
 }
 
 }  // namespace torch_phi::PHI_TARGET

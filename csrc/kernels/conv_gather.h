@@ -12,6 +12,17 @@ namespace torch_phi::PHI_TARGET {
 
 constexpr int kGatheredChannels = 4;
 
+inline Dtype sum_type(const ConvTranspose& job) {
+  return job.output.dtype == Dtype::Double ? Dtype::Double : Dtype::Float;
+}
+
+// These order like the magnitudes, with NaN on top.
+PHI_INLINE int32_t magnitude_bits(float value) {
+  int32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits & INT32_MAX;
+}
+
 // A group's output channels are gathered in this many runs.
 PHI_INLINE int64_t runs_per_group(const ConvTranspose& job) {
   return ceil_div(job.weight.channels, kGatheredChannels);
@@ -32,8 +43,7 @@ PHI_INLINE void for_each_contribution(const ConvAxis& axis, Index length, Index 
   }
 }
 
-// Writes one run of channels of one pixel, and returns their largest magnitude as the bits of a
-// float. Those order like the numbers, with NaN on top.
+// Writes one run of channels of one pixel, and returns their largest magnitude_bits.
 template <class Real, class Index>
 PHI_INLINE int32_t gather_pixel(const ConvTranspose& job, int64_t n, int64_t group, int64_t run,
                                 Index y, Index x) {
@@ -64,10 +74,7 @@ PHI_INLINE int32_t gather_pixel(const ConvTranspose& job, int64_t n, int64_t gro
     if (job.bias) sums[i] += static_cast<const Real*>(job.bias)[channel];
     const Real value = activate(sums[i], job.activation, [](Real v) { return std::expm1(v); });
     store_any(out.at(n, channel), out.dtype, y * out.stride[1] + x * out.stride[0], value);
-    const float single = value;
-    int32_t bits;
-    memcpy(&bits, &single, sizeof bits);
-    largest = larger(largest, bits & INT32_MAX);
+    largest = larger(largest, magnitude_bits(value));
   }
   return largest;
 }

@@ -10,11 +10,13 @@ void sample(const Sampling& job, Runtime&);
 void sample_nearest(const Sampling& job, Runtime&);
 void scatter(const Sampling& job, Runtime&);
 void coords_gradient(const Sampling& job, const View& gradient, Runtime&);
+void sample_backward(const Sampling& job, const SamplingGradients& gradients, Runtime&);
 void affine_grid(const AffineGrid& job, Runtime&);
 void theta_gradient(const AffineGrid& job, Runtime&);
 void resize(const Resize& job, Runtime&);
 void resize_nearest(const Resize& job, Runtime&);
 void conv_transpose(const ConvTranspose& job, Runtime&);
 bool conv_beats_library(const ConvTranspose& job);
+c10::ScalarType conv_weight_type(const ConvTranspose& job);
 
 }  // namespace torch_phi::PHI_TARGET

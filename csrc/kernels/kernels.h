@@ -6,6 +6,9 @@
 #include "core/resize_rule.h"
 #include "kernels/view.h"
 
+// For the builds of the kernels that tests load.
+#define PHI_EXPORT __attribute__((visibility("default")))
+
 namespace torch_phi {
 
 struct Sampling {
@@ -20,7 +23,20 @@ struct Sampling {
   double fill;
   uint64_t fill_bits;     // the fill in the image's type, for the nearest filter
   bool double_precision;  // float64 coordinates and 64-bit offsets
+  bool is_point_list;     // the grid is not shaped like an image, so neighbours may lie far apart
 };
+
+// Where the gradients of a sampling go. `image` is dense. `coords` is shaped like the job's, but
+// has all points along x.
+struct SamplingGradients {
+  View image, coords;
+};
+
+// The job whose scatter writes the image's gradient.
+constexpr Sampling onto_image(Sampling job, const View& gradient) {
+  job.image = gradient;
+  return job;
+}
 
 struct AffineGrid {
   int rank;
@@ -45,7 +61,7 @@ struct Resize {
   View input, output;
 };
 
-// `weight` and `bias` are float64 if the output is, and otherwise float32. `output` is dense.
+// `weight` and `bias` have the type that `conv_weight_type` asks for. `output` is dense.
 struct ConvTranspose {
   View input, weight, output;
   int64_t groups;
@@ -75,6 +91,8 @@ struct Kernels {
   void (*scatter)(const Sampling&, Runtime&);
   // Writes `gradient`, which is shaped like `coords` but has all points along x.
   void (*coords_gradient)(const Sampling&, const View& gradient, Runtime&);
+  // Both of those, for any filter.
+  void (*sample_backward)(const Sampling&, const SamplingGradients&, Runtime&);
   // Writes `grid`, which is contiguous.
   void (*affine_grid)(const AffineGrid&, Runtime&);
   // The transpose of affine_grid. Writes `theta`.
@@ -86,9 +104,11 @@ struct Kernels {
   void (*conv_transpose)(const ConvTranspose&, Runtime&);
   // Whether that is faster than torch's convolution. Reads no data.
   bool (*conv_beats_library)(const ConvTranspose&);
+  // The weight's own type, or the one that it is summed in. Reads no data.
+  c10::ScalarType (*conv_weight_type)(const ConvTranspose&);
 };
 
 // Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.
-__attribute__((visibility("default"))) void replace_cpu_kernels(const Kernels& kernels);
+PHI_EXPORT void replace_cpu_kernels(const Kernels& kernels);
 
 }  // namespace torch_phi

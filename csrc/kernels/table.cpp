@@ -6,9 +6,19 @@
 namespace torch_phi::PHI_TARGET {
 
 extern const Kernels kKernels = {
-    PHI_NAME_OF(PHI_TARGET), sample,         sample_nearest,     scatter,
-    coords_gradient,         affine_grid,    theta_gradient,     resize,
-    resize_nearest,          conv_transpose, conv_beats_library,
+    PHI_NAME_OF(PHI_TARGET),
+    sample,
+    sample_nearest,
+    scatter,
+    coords_gradient,
+    sample_backward,
+    affine_grid,
+    theta_gradient,
+    resize,
+    resize_nearest,
+    conv_transpose,
+    conv_beats_library,
+    conv_weight_type,
 };
 
 }  // namespace torch_phi::PHI_TARGET

@@ -27,6 +27,12 @@ struct View {
     return (size[0] - 1) * stride[0] + (size[1] - 1) * stride[1] + (size[2] - 1) * stride[2];
   }
 
+  // The offset of the last element of a batch item, and of all.
+  constexpr int64_t item_reach() const { return (channels - 1) * channel_stride + plane_reach(); }
+  constexpr int64_t reach() const { return (batch - 1) * batch_stride + item_reach(); }
+
+  constexpr int64_t elements() const { return batch * channels * pixels(); }
+
   constexpr void* at(int64_t n, int64_t channel, int64_t offset = 0) const {
     return static_cast<char*>(data) +
            (n * batch_stride + channel * channel_stride + offset) * element_bytes;

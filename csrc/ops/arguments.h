@@ -100,14 +100,17 @@ std::optional<c10::ArrayRef<T>> unless_empty(c10::ArrayRef<T> list) {
   return list.empty() ? std::nullopt : std::optional(list);
 }
 
+inline bool is_differentiated(const at::Tensor& tensor) {
+  return tensor._fw_grad(0).defined() || (at::GradMode::is_enabled() && tensor.requires_grad());
+}
+
 // Whether autograd has nothing to do for an argument.
 template <class Argument>
 bool is_constant(const Argument& argument) {
   if constexpr (std::is_same_v<Argument, std::optional<at::Tensor>>) {
     return !argument || is_constant(*argument);
   } else if constexpr (std::is_same_v<Argument, at::Tensor>) {
-    return !at::isTensorSubclassLike(argument) && !argument._fw_grad(0).defined() &&
-           !(at::GradMode::is_enabled() && argument.requires_grad());
+    return !at::isTensorSubclassLike(argument) && !is_differentiated(argument);
   }
   return true;
 }

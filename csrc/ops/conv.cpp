@@ -126,7 +126,7 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
     return out;
   }
 
-  const at::ScalarType real = c10::promoteTypes(dtype, at::kFloat);
+  const at::ScalarType real = device.kernels().conv_weight_type(job);
   const Tensor filters = as_type(weight, real),
                offsets = bias ? as_type(*bias, real).contiguous() : Tensor();
   job.weight = view_of(filters);

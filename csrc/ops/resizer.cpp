@@ -34,7 +34,7 @@ ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
     axis.ratio = 1 / (static_cast<double>(out) / in);  // rounded as OpenCV rounds it
   }
   const bool same_pixels = in == out && (axis.ratio == 1 || in == 1);
-  if (same_pixels) axis = {in, out, 1, ResizeFilter::Nearest, Alignment::ExactCentres, false};
+  if (same_pixels) axis = copied_axis(in);
   return axis;
 }
 
@@ -67,8 +67,7 @@ void collapse_expanded_axes(Resize& job, Tensor& input) {
   for (int a = 0, dim = input.dim() - 1; dim >= 2; ++a, --dim) {
     if (input.stride(dim) != 0 || input.size(dim) == 1) continue;
     input = input.narrow(dim, 0, 1);
-    const int64_t out = job.axis[a].out;
-    job.axis[a] = {1, out, 1.0 / out, ResizeFilter::Nearest, Alignment::ExactCentres, false};
+    job.axis[a] = repeated_axis(1, job.axis[a].out);
   }
 }
 

@@ -103,6 +103,17 @@ uint64_t fill_bits(double fill, const Tensor& image) {
   return bits;
 }
 
+bool takes_grid(const SamplerOptions& options) {
+  return options.rule.source == Source::Grid || options.rule.source == Source::Pixels;
+}
+
+bool is_point_list(const Tensor& grid) {
+  constexpr int64_t kShortestSide = 16;
+  const auto points = grid.sizes().slice(1, grid.dim() - 2);
+  const auto is_side = [](int64_t length) { return length >= kShortestSide; };
+  return std::count_if(points.begin(), points.end(), is_side) < std::min<int64_t>(grid.size(-1), 2);
+}
+
 // Holds on to the tensors of a job, some of which may be copies.
 struct SamplingJob {
   Tensor coords, values;
@@ -111,11 +122,11 @@ struct SamplingJob {
   SamplingJob(const SamplerOptions& options, const Tensor& image, const Tensor& given_coords,
               const Tensor& given_values, double fill)
       : coords(given_coords), values(given_values), job{} {
-    const Source source = options.rule.source;
     job.rule = options.rule;
     job.rank = image.dim() - 2;
     job.image = view_of(image);
-    const bool is_grid = source == Source::Grid || source == Source::Pixels;
+    const bool is_grid = takes_grid(options);
+    job.is_point_list = is_grid && is_point_list(coords);
     job.coords = is_grid ? merged_view_of(coords, coords.dim() - 1, kMaxRank) : view_of(coords);
     std::copy_n((is_grid ? job.coords : view_of(values)).size, kMaxRank, job.out_size);
     job.values = merged_view_of(values, 1, 1);
@@ -179,25 +190,73 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   return out;
 }
 
-Tensor coords_gradient_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
-                              c10::IntArrayRef encoded, double fill) {
-  const auto options = SamplerOptions::decode(encoded);
+void check_gradient(const SamplerOptions& options, const Tensor& grad, const Tensor& input,
+                    const Tensor& coords) {
   check_gradient(options, grad, input.sym_sizes(), coords);
   check_same_device(options.op_name(), "grad", grad, input);
   TORCH_CHECK(grad.scalar_type() == input.scalar_type(), options.op_name(),
               ": grad must have input's type, ", input.scalar_type(), ", but got ",
               grad.scalar_type());
+}
+
+View coords_gradient_view(const SamplerOptions& options, Tensor& gradient) {
+  return merged_view_of(gradient, takes_grid(options) ? gradient.dim() - 1 : 1, 1);
+}
+
+Tensor coords_gradient_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                              c10::IntArrayRef encoded, double fill) {
+  const auto options = SamplerOptions::decode(encoded);
+  check_gradient(options, grad, input, coords);
   Tensor out = allocate_like(coords, coords.sym_sizes());
   if (!has_data(out)) return out;
   if (!has_data(grad) || options.rule.filter == Filter::Nearest) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, input, coords, options.rule).grid);
   }
-  const bool is_grid = options.rule.source == Source::Grid || options.rule.source == Source::Pixels;
   Device device(grad);
   device.kernels().coords_gradient(SamplingJob(options, input, coords, grad, fill).job,
-                                   merged_view_of(out, is_grid ? out.dim() - 1 : 1, 1), device);
+                                   coords_gradient_view(options, out), device);
   return out;
+}
+
+using Gradients = std::tuple<Tensor, Tensor>;
+
+Gradients backward_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                          c10::IntArrayRef encoded, double fill) {
+  const auto options = SamplerOptions::decode(encoded);
+  check_gradient(options, grad, input, coords);
+  Tensor of_input = allocate_like(grad, input.sym_sizes(), options.channels_last);
+  Tensor of_coords = allocate_like(coords, coords.sym_sizes());
+  if (grad.is_meta()) return {of_input, of_coords};
+  const bool is_flat = options.rule.filter == Filter::Nearest && options.rule.is_differentiated();
+  if (!has_data(grad) || is_flat) return {of_input.zero_(), of_coords.zero_()};
+  if (uses_cudnn(options)) {
+    const auto both = cudnn::sample_backward(grad, input, coords, options.rule);
+    return {of_input.copy_(both.input), of_coords.copy_(both.grid)};
+  }
+  Device device(grad);
+  const SamplingGradients gradients{view_of(of_input), coords_gradient_view(options, of_coords)};
+  SamplingJob call(options, input, coords, grad, fill);
+  call.job.double_precision |= gradients.image.plane_reach() > INT32_MAX;  // it may be wider
+  device.kernels().sample_backward(call.job, gradients, device);
+  return {of_input, of_coords};
+}
+
+// Only the separate operators have derivatives and batching rules.
+Gradients backward_in_two_steps(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                                c10::IntArrayRef encoded, double fill) {
+  const auto options = SamplerOptions::decode(encoded);
+  return {scatter(grad, coords, input.sym_sizes(), options),
+          coords_gradient(grad, input, coords, options, fill)};
+}
+
+Gradients backward_under_autograd(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                                  c10::IntArrayRef encoded, double fill) {
+  if (is_differentiated(grad) || is_differentiated(input) || is_differentiated(coords)) {
+    return backward_in_two_steps(grad, input, coords, encoded, fill);
+  }
+  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+  return sample_backward(grad, input, coords, SamplerOptions::decode(encoded), fill);
 }
 
 }  // namespace
@@ -237,7 +296,19 @@ Tensor coords_gradient(const Tensor& grad, const Tensor& input, const Tensor& co
                                           options.encode(), fill);
 }
 
+Gradients sample_backward(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                          const SamplerOptions& options, double fill) {
+  return dispatch<backward_kernel>("phi::_sample_backward", grad, input, coords, options.encode(),
+                                   fill);
+}
+
 TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_kernel<backward_kernel>(library,
+                                 "_sample_backward(Tensor grad, Tensor input, Tensor coords, "
+                                 "int[] options, float fill) -> (Tensor, Tensor)");
+  library.impl("_sample_backward", c10::DispatchKey::Autograd, TORCH_FN(backward_under_autograd));
+  library.impl("_sample_backward", c10::DispatchKey::FuncTorchBatchedDecomposition,
+               TORCH_FN(backward_in_two_steps));
   define_kernel<sample_kernel>(
       library,
       "_sample(Tensor input, Tensor coords, SymInt[]? size, int[] options, float fill) -> Tensor");

@@ -43,6 +43,11 @@ at::Tensor scatter(const at::Tensor& grad, const at::Tensor& coords,
 at::Tensor coords_gradient(const at::Tensor& grad, const at::Tensor& input,
                            const at::Tensor& coords, const SamplerOptions& options, double fill);
 
+// Those two at once. `options.channels_last` is the layout of the image's gradient.
+std::tuple<at::Tensor, at::Tensor> sample_backward(const at::Tensor& grad, const at::Tensor& input,
+                                                   const at::Tensor& coords,
+                                                   const SamplerOptions& options, double fill);
+
 // `size` is the grid's spatial size.
 at::Tensor make_grid(const at::Tensor& theta, c10::SymIntArrayRef size, bool align_corners,
                      Backend backend);

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "cpu/paths.h"
+#include "kernels/paths.h"
 
 namespace torch_phi::watched_paths {
 namespace {

@@ -46,6 +46,10 @@ Answer forward(int rank, const Tensor& input, const Tensor& grid, const SamplerO
 
 Answer backward(const Tensor& grad, const Tensor& input, const Tensor& grid,
                 const SamplerOptions& options, bool wants_input, bool wants_grid) {
+  if (wants_input && wants_grid) {
+    const auto [of_input, of_grid] = sample_backward(grad, input, grid, options, 0);
+    return {of_input, of_grid};
+  }
   // torch returns a tensor for the grid even when none is wanted.
   return {wants_input ? scatter(grad, grid, input.sym_sizes(), options) : Tensor(),
           wants_grid ? coords_gradient(grad, input, grid, options, 0)

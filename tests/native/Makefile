@@ -18,9 +18,9 @@ cpu_compile := $(CXX) $(SANITIZED) -march=native -Wno-uninitialized -Wno-maybe-u
 portable_sources := $(CPU) $(INSTALL)
 portable_compile := $(CXX) $(SANITIZED) -DPHI_PORTABLE_BYTES=16
 
-# The CUDA kernels' bodies and launch plans, as host code.
-cuda_sources := $(wildcard csrc/cuda/*.cu) csrc/kernels/table.cpp $(INSTALL)
-cuda_compile := $(CXX) $(SANITIZED)
+# The CUDA kernels and their launch plans, as host code. Packs are read through other types.
+cuda_sources := $(wildcard csrc/cuda/*/*.cu) csrc/kernels/table.cpp tests/native/cuda_on_host.cpp $(INSTALL)
+cuda_compile := $(CXX) $(SANITIZED) -fno-strict-aliasing -fcf-protection=none -include tests/native/cuda_on_host.h
 
 clang_sources := $(CPU) $(INSTALL)
 clang_compile := $(CLANG) $(OPTIMIZED) -march=native -Wno-pass-failed

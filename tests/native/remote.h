@@ -16,6 +16,7 @@ enum class Entry {
   SampleNearest,
   Scatter,
   CoordsGradient,
+  SampleBackward,
   Grid,
   ThetaGradient,
   Resize,
@@ -29,7 +30,7 @@ struct Call {
   Entry entry;
   int threads;
   Sampling sampling;
-  View gradient;
+  SamplingGradients gradients;
   AffineGrid grid;
   Resize resize;
   ConvTranspose conv;
@@ -42,18 +43,17 @@ struct Memory {
 };
 
 inline Memory memory_of(View& view, bool is_result) {
-  const int64_t last = (view.batch - 1) * view.batch_stride +
-                       (view.channels - 1) * view.channel_stride + view.plane_reach();
-  return {&view.data, (last + 1) * view.element_bytes, is_result};
+  return {&view.data, (view.reach() + 1) * view.element_bytes, is_result};
 }
 
 inline std::vector<Memory> memory_of(Call& call) {
   const Entry entry = call.entry;
-  if (entry <= Entry::CoordsGradient) {
+  if (entry <= Entry::SampleBackward) {
     std::vector<Memory> all{memory_of(call.sampling.image, entry == Entry::Scatter),
                             memory_of(call.sampling.coords, false),
                             memory_of(call.sampling.values, entry < Entry::Scatter)};
-    if (entry == Entry::CoordsGradient) all.push_back(memory_of(call.gradient, true));
+    if (entry >= Entry::CoordsGradient) all.push_back(memory_of(call.gradients.coords, true));
+    if (entry == Entry::SampleBackward) all.push_back(memory_of(call.gradients.image, true));
     return all;
   }
   if (entry <= Entry::ThetaGradient) {

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "cpu/parallel.h"
+#include "kernels/conv_gather.h"
 #include "remote.h"
 
 namespace torch_phi::remote {
@@ -43,12 +44,13 @@ class Server {
 };
 
 template <class Job>
-bool send(Entry entry, Job Call::* member, const Job& job, const View& gradient = {}) {
+bool send(Entry entry, Job Call::* member, const Job& job,
+          const SamplingGradients& gradients = {}) {
   static Server server;
   Call call{};
   call.entry = entry;
   call.*member = job;
-  call.gradient = gradient;
+  call.gradients = gradients;
   return server.run(call);
 }
 
@@ -63,7 +65,10 @@ extern const Kernels kKernels = {
     kSend<Entry::SampleNearest, &Call::sampling>,
     kSend<Entry::Scatter, &Call::sampling>,
     [](const Sampling& job, const View& gradient, Runtime&) {
-      send(Entry::CoordsGradient, &Call::sampling, job, gradient);
+      send(Entry::CoordsGradient, &Call::sampling, job, {{}, gradient});
+    },
+    [](const Sampling& job, const SamplingGradients& gradients, Runtime&) {
+      send(Entry::SampleBackward, &Call::sampling, job, gradients);
     },
     kSend<Entry::Grid, &Call::grid>,
     kSend<Entry::ThetaGradient, &Call::grid>,
@@ -71,6 +76,7 @@ extern const Kernels kKernels = {
     kSend<Entry::ResizeNearest, &Call::resize>,
     kSend<Entry::Conv, &Call::conv>,
     [](const ConvTranspose& job) { return send(Entry::ConvBeatsLibrary, &Call::conv, job); },
+    sum_type,
 };
 
 }  // namespace torch_phi::remote

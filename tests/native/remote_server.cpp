@@ -3,7 +3,7 @@
 
 #include "core/lanes.h"
 #include "cpu/parallel.h"
-#include "cpu/paths.h"
+#include "kernels/paths.h"
 #include "remote.h"
 
 namespace torch_phi {
@@ -38,7 +38,10 @@ bool run(const remote::Call& call) {
       kernels.scatter(call.sampling, runtime);
       break;
     case Entry::CoordsGradient:
-      kernels.coords_gradient(call.sampling, call.gradient, runtime);
+      kernels.coords_gradient(call.sampling, call.gradients.coords, runtime);
+      break;
+    case Entry::SampleBackward:
+      kernels.sample_backward(call.sampling, call.gradients, runtime);
       break;
     case Entry::Grid:
       kernels.affine_grid(call.grid, runtime);

@@ -114,4 +114,8 @@ bool conv_beats_library(const ConvTranspose& job) {
   return conv_cycles(job) < library || (kHasNarrower && narrower::conv_cycles(job) < library);
 }
 
+Dtype conv_weight_type(const ConvTranspose& job) {
+  return sum_type(job);
+}
+
 }  // namespace torch_phi::PHI_TARGET

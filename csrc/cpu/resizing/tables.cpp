@@ -184,8 +184,7 @@ double largest_weight(const ResizeAxis& axis) {
 }
 
 Span readers_of(const ResizeAxis& axis, int64_t first, int64_t last) {
-  std::vector<float> unused(table_width(axis));
-  const auto span_of = [&](int64_t j) { return forward_row(axis, j, unused.data()); };
+  const auto span_of = [&](int64_t j) { return span_of_row<double>(axis, j); };
   const int64_t begin =
       first_row_where(axis.out, [&](int64_t j) { return span_of(j).end() > first; });
   const int64_t end =

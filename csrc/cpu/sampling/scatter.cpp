@@ -184,4 +184,12 @@ void scatter(const Sampling& job, Runtime& runtime) {
   job.double_precision ? Scatter<double>(job).run() : Scatter<float>(job).run();
 }
 
+// One after the other, since they share the work among threads in different ways.
+void sample_backward(const Sampling& job, const SamplingGradients& gradients, Runtime& runtime) {
+  scatter(onto_image(job, gradients.image), runtime);
+  const View& coords = gradients.coords;
+  if (job.rule.filter != Filter::Nearest) return coords_gradient(job, coords, runtime);
+  std::memset(coords.data, 0, coords.elements() * coords.element_bytes);
+}
+
 }  // namespace torch_phi::PHI_TARGET

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "cpu/parallel.h"
+#include "kernels/kernels.h"
 
 namespace torch_phi {
 
