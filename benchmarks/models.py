@@ -72,6 +72,13 @@ def monai_rotate(side: int) -> Model:
     return lambda x: rotate(MetaTensor(x)).as_subclass(Tensor), [image((1, 1, *[side // 4] * 3))[0]]
 
 
+def monai_unet(side: int) -> Model:
+    from monai.networks.nets import UNet
+
+    model = UNet(3, 1, 2, channels=(16, 32, 64, 128, 256), strides=(2, 2, 2, 2))
+    return model.eval(), [image((1, 1, *[side // 4] * 3))]
+
+
 def segformer(side: int) -> Model:
     from transformers import SegformerConfig, SegformerForSemanticSegmentation
 
@@ -96,6 +103,7 @@ MODELS: dict[str, Callable[[int], Model]] = {
     "kornia": kornia_warps,
     "MONAI": monai_registration,
     "MONAI Rotate": monai_rotate,
+    "MONAI 3-D U-Net": monai_unet,
     "SegFormer": segformer,
     "tiny transformer layer": tiny_transformer,
 }

@@ -35,6 +35,12 @@ CALLS = {
     "conv_transpose2d": lambda x: phi.conv_transpose2d(
         x, filter_of(x), None, 2, (1, 0, 0, 1), activation="tanh"
     ),
+    "conv_transpose1d": lambda x: phi.conv_transpose1d(
+        x.flatten(2), filter_of(x).flatten(2), None, 3, (1, 2), activation="sigmoid"
+    ),
+    "conv_transpose3d": lambda x: phi.conv_transpose3d(
+        x[:, :, None], filter_of(x)[..., None], None, (2, 1, 2), (0, 0, 0, 1, 1, 0), (1, 0, 0)
+    ),
     "shapes": lambda x: phi.cast(phi.reshape(phi.flatten(x * x, 2), [0, -1]), torch.float64),
 }
 

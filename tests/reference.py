@@ -154,23 +154,26 @@ def interpolate(
     return result
 
 
-def conv_transpose2d(
+def conv_transpose(
     input, weight, bias, stride, padding, output_padding, groups, dilation, activation=None
 ):
-    """Pairs are (H, W), and `padding` is (top, bottom, left, right)."""
+    """Each list has an entry for each axis, and `padding` has two."""
     x, weight = input.cpu().double(), weight.cpu().double()
-    n, _, height, width = x.shape
-    reach = [(x.shape[2 + a] - 1) * stride[a] + 1 for a in (0, 1)]
-    full = [reach[a] + dilation[a] * (weight.shape[2 + a] - 1) + output_padding[a] for a in (0, 1)]
-    out = torch.zeros(n, groups, weight.shape[1], *full, dtype=torch.float64)
-    for i, j in itertools.product(*map(range, weight.shape[2:])):
-        taps = weight[:, :, i, j].unflatten(0, (groups, -1))
-        rows = slice(i * dilation[0], i * dilation[0] + reach[0], stride[0])
-        columns = slice(j * dilation[1], j * dilation[1] + reach[1], stride[1])
-        grouped = x.reshape(n, groups, taps.shape[1], height, width)
-        out[..., rows, columns] += torch.einsum("ngchw,gco->ngohw", grouped, taps)
-    top, bottom, left, right = padding
-    out = out.flatten(1, 2)[..., top : full[0] - bottom, left : full[1] - right]
+    axes = range(x.dim() - 2)
+    reach = [(x.shape[2 + a] - 1) * stride[a] + 1 for a in axes]
+    full = [reach[a] + dilation[a] * (weight.shape[2 + a] - 1) + output_padding[a] for a in axes]
+    out = torch.zeros(len(x), groups, weight.shape[1], *full, dtype=torch.float64)
+    for tap in itertools.product(*map(range, weight.shape[2:])):
+        taps = weight[(..., *tap)].unflatten(0, (groups, -1))
+        starts = [tap[a] * dilation[a] for a in axes]
+        places = [slice(starts[a], starts[a] + reach[a], stride[a]) for a in axes]
+        grouped = x.reshape(len(x), groups, taps.shape[1], *x.shape[2:])
+        out[(..., *places)] += torch.einsum("ngc...,gco->ngo...", grouped, taps)
+    kept = [slice(padding[2 * a], full[a] - padding[2 * a + 1]) for a in axes]
+    out = out.flatten(1, 2)[(..., *kept)]
     if bias is not None:
-        out = out + bias.cpu().double()[:, None, None]
+        out = out + bias.cpu().double().view(-1, *[1] * len(axes))
     return getattr(torch, activation)(out) if activation else out
+
+
+conv_transpose1d = conv_transpose2d = conv_transpose3d = conv_transpose

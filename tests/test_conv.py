@@ -30,20 +30,25 @@ ACTIVATIONS = [None, "relu", "tanh", "sigmoid"]
 
 
 @st.composite
-def conv_calls(draw, dtypes):
+def conv_calls(draw, dtypes, ranks=(2,)):
     draw(seeds)
+    rank = draw(st.sampled_from(ranks))
 
-    def pair(low, high):
-        return [draw(st.integers(low, high)) for _ in range(2)]
+    def each(low, high):
+        return [draw(st.integers(low, high)) for _ in range(rank)]
 
     groups = draw(st.sampled_from([1, 1, 2, 5, 19]))
     most = 40 if groups < 3 else 3
     inputs, outputs = draw(st.integers(1, most)), draw(st.integers(1, most))
-    size, kernel, stride = pair(1, 13), pair(1, 5), pair(1, 3)
-    dilation = pair(1, 3) if draw(st.booleans()) else [1, 1]
+    size, kernel, stride = (
+        each(1, [90, 13, 6][rank - 1]),
+        each(1, [9, 5, 3][rank - 1]),
+        each(1, [6, 3, 3][rank - 1]),
+    )
+    dilation = each(1, 3) if draw(st.booleans()) else [1] * rank
     extra = [draw(st.integers(0, max(s, d) - 1)) for s, d in zip(stride, dilation, strict=True)]
-    padding = pair(0, 3) + pair(0, 3)
-    for a in range(2):
+    padding = each(0, 3) + each(0, 3)
+    for a in range(rank):
         full = (size[a] - 1) * stride[a] + dilation[a] * (kernel[a] - 1) + 1 + extra[a]
         assume(full > sum(padding[2 * a : 2 * a + 2]))
     dtype = draw(st.sampled_from(dtypes))

@@ -13,7 +13,9 @@ ONNX_MODES = {"linear": "bilinear", "cubic": "bicubic", "nearest": "nearest"}
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32])
-@pytest.mark.parametrize("name", ["grid_sample", "interpolate", "conv_transpose2d"])
+@pytest.mark.parametrize(
+    "name", ["grid_sample", "interpolate", *(f"conv_transpose{rank}d" for rank in (1, 2, 3))]
+)
 @pytest.mark.parametrize("switched", [False, True])
 def test_opinfo_inputs(device, name, dtype, switched):
     pytest.importorskip("expecttest")
@@ -55,12 +57,14 @@ def grid_sample(x, grid, mode="linear", padding_mode="zeros", align_corners=0):
 
 
 def conv_transpose(x, weight, bias=None, **given):
-    if x.dim() != 4 or "output_shape" in given:
+    if "output_shape" in given:
         return None
-    top, left, bottom, right = given.get("pads", [0] * 4)
-    padding = "same" if given.get("auto_pad") == "SAME_UPPER" else (top, bottom, left, right)
+    rank = x.dim() - 2
+    pads = given.get("pads", [0] * 2 * rank)
+    sides = [side for a in range(rank) for side in pads[a::rank]]
+    padding = "same" if given.get("auto_pad") == "SAME_UPPER" else sides
     geometry = [given.get("strides", 1), padding, given.get("output_padding", 0)]
-    return phi.conv_transpose2d(
+    return getattr(phi, f"conv_transpose{rank}d")(
         x, weight, bias, *geometry, given.get("group", 1), given.get("dilations", 1)
     )
 

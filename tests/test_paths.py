@@ -48,11 +48,14 @@ def resize(shape, size, layout="contiguous", dtype=torch.float32, **options):
     assert_gradients(partial(phi.interpolate, **options), exact, [image], random(out.shape))
 
 
-def convolve(channels, outputs, groups=1, last=False):
+def convolve(channels, outputs, groups=1, last=False, backend="native"):
     x, weight = random((2, channels, 9, 11)), random((channels, outputs // groups, 4, 4))
     x = channels_last(x) if last else x
-    out = phi.conv_transpose2d(x, weight, None, 2, 1, groups=groups, backend="native")
-    assert_rounded(out, F.conv_transpose2d(x.double(), weight.double(), None, 2, 1, groups=groups))
+    exact = partial(F.conv_transpose2d, stride=2, padding=1, groups=groups)
+    ours = partial(phi.conv_transpose2d, **exact.keywords, backend=backend)
+    out = ours(x, weight)
+    assert_rounded(out, exact(x.double(), weight.double()))
+    assert_gradients(ours, exact, [x, weight], torch.rand_like(out))
 
 
 def each_of(names, calls):
@@ -77,6 +80,7 @@ VOLUME = partial(resize, (1, 2, 9, 20, 21), (7, 25, 23), mode="trilinear")
 THIN_VOLUME = partial(resize, (1, 1, 3, 300, 310), (2, 401, 399), mode="trilinear")
 COPIES = [partial(each, mode="nearest", antialias=False) for each in (IMAGE, *PHOTOS[::2])]
 SMALL_COPIES = partial(SMALL, mode="nearest")
+DEPTHWISE = partial(convolve, 35, 35, 35, last=True)
 
 CALLS = {
     "sample.layout": each_of(["in_place", "channels_last_copy"], [partial(warp, (2, 35, 9, 8))]),
@@ -117,7 +121,12 @@ CALLS = {
     "convolution.method": {
         **each_of(["direct", "columns", "winograd", "definition"], [partial(convolve, 20, 37)]),
         "panels": [partial(convolve, 20, 37, last=True)],
-        "depthwise": [partial(convolve, 35, 35, 35, last=True)],
+        "depthwise": [DEPTHWISE],
+    },
+    "convolution.kernels": each_of(["ours", "torch"], [partial(convolve, 20, 37, backend="auto")]),
+    "convolution.backward": {
+        **each_of(["products", "torch"], [partial(convolve, 20, 37), DEPTHWISE]),
+        "depthwise": [DEPTHWISE],
     },
 }
 WIDTHS = {

@@ -13,6 +13,7 @@ ACTIVATIONS = (None, "relu", "tanh", "sigmoid")
 
 @torch.fx.wrap
 def output_padding_for(
+    rank: int,
     input: Tensor,
     output_size: list[int] | None,
     kernel_size: list[int],
@@ -21,33 +22,35 @@ def output_padding_for(
     output_padding: list[int],
     dilation: list[int],
 ) -> list[int]:
-    """The layer's own, or the one that gives `output_size`. A list of one stands for both axes."""
+    """The layer's own, or the one that gives `output_size`. A list of one stands for all axes."""
     if output_size is None:
         return output_padding
-    if len(output_size) != 2 and len(output_size) != input.dim():
+    if len(output_size) != rank and len(output_size) != input.dim():
         raise ValueError(
-            f"ConvTranspose2d: output_size must have 2 or {input.dim()} entries, "
+            f"ConvTranspose{rank}d: output_size must have {rank} or {input.dim()} entries, "
             f"but got {output_size}"
         )
     extra: list[int] = []
-    for a in range(2):
-        step, wanted = stride[-a], output_size[a - 2]
-        least = (input.size(a - 2) - 1) * step + dilation[-a] * (kernel_size[-a] - 1) + 1
-        least -= padding[a * len(padding) // 2] + padding[((a + 1) * len(padding) - 1) // 2]
+    for a in range(rank):
+        step, wanted = stride[a % len(stride)], output_size[a - rank]
+        reach = dilation[a % len(dilation)] * (kernel_size[a % len(kernel_size)] - 1)
+        least = (input.size(a - rank) - 1) * step + reach + 1
+        least -= padding[a * len(padding) // rank] + padding[((a + 1) * len(padding) - 1) // rank]
         if wanted < least or wanted >= least + step:
             raise ValueError(
-                f"ConvTranspose2d: output_size must be from {least} to {least + step - 1} "
+                f"ConvTranspose{rank}d: output_size must be from {least} to {least + step - 1} "
                 f"on spatial axis {a} for this input, but got {output_size}"
             )
         extra.append(wanted - least)
     return extra
 
 
-class ConvTranspose2d(torch.nn.ConvTranspose2d):
-    """``torch.nn.ConvTranspose2d``, with an ``activation`` and our further forms of ``padding``."""
+class ConvTranspose(torch.nn.modules.conv._ConvTransposeNd):
+    """What our layers of each rank share. Each also derives from torch's layer of that rank."""
 
-    __constants__ = [*torch.nn.ConvTranspose2d.__constants__, "as_stock"]  # noqa: RUF012
+    __constants__ = [*torch.nn.ConvTranspose2d.__constants__, "as_stock", "spatial_axes"]  # noqa: RUF012
     as_stock = False  # set by convert(), for torch's strides and devices
+    spatial_axes: int
     activation: str | None
 
     def __init__(
@@ -67,13 +70,18 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d):
         activation: str | None = None,
         backend: str = "auto",
     ) -> None:
+        name = f"ConvTranspose{self.spatial_axes}d"
         if activation not in ACTIVATIONS:
             raise ValueError(
-                f"ConvTranspose2d: activation must be one of {ACTIVATIONS}, but got {activation!r}"
+                f"{name}: activation must be one of {ACTIVATIONS}, but got {activation!r}"
             )
         if isinstance(padding, str):
             padding, output_padding = _conv.named_padding(
-                padding, kernel_size, stride, dilation, output_padding
+                padding,
+                _conv.for_each_axis(kernel_size, self.spatial_axes),
+                stride,
+                dilation,
+                output_padding,
             )
         super().__init__(
             in_channels,
@@ -89,10 +97,10 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d):
             device,
             dtype,
         )
-        if len(self.padding) not in (1, 2, 4):
+        if len(self.padding) not in (1, self.spatial_axes, 2 * self.spatial_axes):
             raise ValueError(
-                "ConvTranspose2d: padding must be one number, (H, W) or "
-                f"(top, bottom, left, right), but got {padding}"
+                f"{name}: padding must be one number, one for each axis, or two for each, "
+                f"but got {padding}"
             )
         self.activation = activation
         self.backend = backend
@@ -107,12 +115,45 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d):
         stride, dilation = list(self.stride), list(self.dilation)
         padding: list[int] = list(self.padding)  # type: ignore[arg-type]
         kernel_size, own = list(self.kernel_size), list(self.output_padding)
-        extra = output_padding_for(input, output_size, kernel_size, stride, padding, own, dilation)
+        extra = output_padding_for(
+            self.spatial_axes, input, output_size, kernel_size, stride, padding, own, dilation
+        )
         return stride, padding, extra, self.groups, dilation
+
+    def _is_left_to_torch(self, input: Tensor) -> bool:
+        return self.as_stock and self.activation is None and not is_served(input)
+
+    def run_merged(self, input: Tensor, norm: Any, activation: str | None) -> Tensor:
+        """This layer, a batch norm in evaluation mode or None, and an activation, as one call."""
+        return torch.ops.phi._conv_transpose_merged(
+            input, self.weight, self.bias, *self._geometry(input, None), activation, *terms_of(norm)
+        )
+
+
+class ConvTranspose1d(ConvTranspose, torch.nn.ConvTranspose1d):
+    """``torch.nn.ConvTranspose1d``, with an ``activation`` and our further forms of ``padding``."""
+
+    spatial_axes = 1
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only a whole branch)
-            if self.as_stock and self.activation is None and not is_served(input):
+            if self._is_left_to_torch(input):
+                return super().forward(input, output_size)
+        tensors, geometry = (input, self.weight, self.bias), self._geometry(input, output_size)
+        options = (self.activation, self.backend)
+        if self.as_stock:
+            return torch.ops.phi._conv1d_transpose_as_stock(*tensors, *geometry, *options)
+        return _conv.conv_transpose1d(*tensors, *geometry, *options)  # type: ignore[arg-type]
+
+
+class ConvTranspose2d(ConvTranspose, torch.nn.ConvTranspose2d):
+    """``torch.nn.ConvTranspose2d``, with an ``activation`` and our further forms of ``padding``."""
+
+    spatial_axes = 2
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only a whole branch)
+            if self._is_left_to_torch(input):
                 return super().forward(input, output_size)
         tensors, geometry = (input, self.weight, self.bias), self._geometry(input, output_size)
         options = (self.activation, self.backend)
@@ -120,11 +161,21 @@ class ConvTranspose2d(torch.nn.ConvTranspose2d):
             return torch.ops.phi._conv2d_transpose_as_stock(*tensors, *geometry, *options)
         return _conv.conv_transpose2d(*tensors, *geometry, *options)  # type: ignore[arg-type]
 
-    def run_merged(self, input: Tensor, norm: Any, activation: str | None) -> Tensor:
-        """This layer, a batch norm in evaluation mode or None, and an activation, as one call."""
-        return torch.ops.phi._conv_transpose_merged(
-            input, self.weight, self.bias, *self._geometry(input, None), activation, *terms_of(norm)
-        )
+
+class ConvTranspose3d(ConvTranspose, torch.nn.ConvTranspose3d):
+    """``torch.nn.ConvTranspose3d``, with an ``activation`` and our further forms of ``padding``."""
+
+    spatial_axes = 3
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only a whole branch)
+            if self._is_left_to_torch(input):
+                return super().forward(input, output_size)
+        tensors, geometry = (input, self.weight, self.bias), self._geometry(input, output_size)
+        options = (self.activation, self.backend)
+        if self.as_stock:
+            return torch.ops.phi._conv3d_transpose_as_stock(*tensors, *geometry, *options)
+        return _conv.conv_transpose3d(*tensors, *geometry, *options)  # type: ignore[arg-type]
 
 
 def terms_of(norm: Any) -> tuple[Any, ...]:

@@ -4,22 +4,25 @@ from typing import Any, TypeVar
 
 from torch import nn
 
-from torch_phi.nn import ConvTranspose2d, Upsample
+from torch_phi.nn import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Upsample
 
 Model = TypeVar("Model", bound=nn.Module)
 
 # Our class for each of torch's, and the settings that it has beyond torch's.
 UPSAMPLE = (Upsample, {"antialias": False, "backend": "auto"})
+CONVOLUTION = {"activation": None, "backend": "auto"}
 LAYERS: dict[type, tuple[type, dict[str, Any]]] = {
     nn.Upsample: UPSAMPLE,
     nn.UpsamplingNearest2d: UPSAMPLE,
     nn.UpsamplingBilinear2d: UPSAMPLE,
-    nn.ConvTranspose2d: (ConvTranspose2d, {"activation": None, "backend": "auto"}),
+    nn.ConvTranspose1d: (ConvTranspose1d, CONVOLUTION),
+    nn.ConvTranspose2d: (ConvTranspose2d, CONVOLUTION),
+    nn.ConvTranspose3d: (ConvTranspose3d, CONVOLUTION),
 }
 
 
 def convert(model: Model) -> Model:
-    """Turns each ``Upsample`` and ``ConvTranspose2d`` of ``model`` into ours, and returns it.
+    """Turns each ``Upsample`` and transposed convolution of ``model`` into ours, and returns it.
 
     The layers stay the same objects, with their parameters, hooks and ``state_dict`` keys, and
     their results keep torch's types and strides. Subclasses are left alone.

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch.fx import Graph, GraphModule, Node
 
-from torch_phi._stock_calls import example, translate
+from torch_phi._stock_calls import CONVOLUTIONS, example, translate
 
 aten, phi = torch.ops.aten, torch.ops.phi
 ACTIVATIONS = {
@@ -68,8 +68,9 @@ def rewrite(root: GraphModule) -> None:
             use_our_operators(module.graph)
             for node in calls_of(phi.affine_grid.default, module.graph):
                 merge_into_warps(node)
-            for node in calls_of(phi._conv2d_transpose_as_stock.default, module.graph):
-                merge_layer(node)
+            for rank, operator_of_rank in enumerate(CONVOLUTIONS, 1):
+                for node in calls_of(operator_of_rank, module.graph):
+                    merge_layer(node, rank)
             module.recompile()
 
 
@@ -134,12 +135,12 @@ def merge_into_warps(grid: Node) -> None:
     grid.graph.erase_node(grid)
 
 
-def merge_layer(convolution: Node) -> None:
+def merge_layer(convolution: Node, rank: int) -> None:
     """Makes one call of a transposed convolution, and the batch norm and activation after it."""
     chain = [convolution]
     norm: tuple[Any, ...] = ()
     follower = only_follower(convolution)
-    if follower and (found := norm_arguments(follower)):
+    if follower and (found := norm_arguments(follower, rank)):
         # The form that decomposition leaves returns a tuple.
         result = only_follower(follower) if isinstance(example(follower), tuple) else follower
         if result is follower:
@@ -179,7 +180,7 @@ def changes_nothing(node: Node) -> bool:
     return schema is not None and not schema.is_mutable and "norm" not in schema.name
 
 
-def norm_arguments(node: Node) -> tuple[Any, ...] | None:
+def norm_arguments(node: Node, rank: int) -> tuple[Any, ...] | None:
     """The mean, variance, gain, shift and eps, if this is a batch norm in evaluation mode."""
 
     def functional(
@@ -193,7 +194,7 @@ def norm_arguments(node: Node) -> tuple[Any, ...] | None:
         eps: Any = 1e-5,
     ) -> tuple[Any, ...] | None:
         is_fixed = training is False and running_mean is not None and running_var is not None
-        is_plain = example(input).dim() == 4 and isinstance(eps, float)
+        is_plain = example(input).dim() == rank + 2 and isinstance(eps, float)
         return (running_mean, running_var, weight, bias, eps) if is_fixed and is_plain else None
 
     if node.target is F.batch_norm:

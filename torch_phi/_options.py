@@ -50,3 +50,15 @@ class ConvOptions(NamedTuple):
     activation: int = 0
     channels_last: int = 0
     backend: int = 0
+    stride_d: int = 0
+    dilation_d: int = 0
+    front: int = 0
+    back: int = 0
+
+    def axes(self, rank: int) -> list[tuple[int, int, int, int]]:
+        """The stride, the dilation and the two paddings of each spatial axis."""
+        return [
+            (self.stride_d, self.dilation_d, self.front, self.back),
+            (self.stride_h, self.dilation_h, self.top, self.bottom),
+            (self.stride_w, self.dilation_w, self.left, self.right),
+        ][-rank:]

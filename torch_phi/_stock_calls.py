@@ -34,6 +34,7 @@ RESIZERS = {
     "_upsample_lanczos2d_aa": ("lanczos", True),
     "_upsample_inter_area2d": ("inter-area", False),
 }
+CONVOLUTIONS = [getattr(phi, f"_conv{rank}d_transpose_as_stock").default for rank in (1, 2, 3)]
 
 
 def example(argument: Any) -> Any:
@@ -104,7 +105,8 @@ def adaptive_avg_pool(input: Any, size: Any) -> Call | None:
     return phi._interpolate_as_stock.default, (input, size, None, "area", None, None, False)
 
 
-def conv_transpose2d(
+def conv_transpose(
+    rank: int,
     input: Any,
     weight: Any,
     bias: Any = None,
@@ -116,12 +118,12 @@ def conv_transpose2d(
 ) -> Call | None:
     if isinstance(padding, str) or not example(input).is_floating_point():
         return None
-    geometry = eager_geometry(weight, stride, padding, output_padding, dilation)
+    geometry = eager_geometry(rank, weight, stride, padding, output_padding, dilation)
     stride, padding, output_padding, dilation = (
         [each] if isinstance(each, int) else list(each) for each in geometry
     )
     arguments = (input, weight, bias, stride, padding, output_padding, groups, dilation)
-    return phi._conv2d_transpose_as_stock.default, arguments
+    return CONVOLUTIONS[rank - 1], arguments
 
 
 def convolution(
@@ -135,9 +137,19 @@ def convolution(
     output_padding: Any,
     groups: Any,
 ) -> Call | None:
-    if not transposed or example(weight).dim() != 4:
+    if not transposed:
         return None
-    return conv_transpose2d(input, weight, bias, stride, padding, output_padding, groups, dilation)
+    return conv_transpose(
+        example(weight).dim() - 2,
+        input,
+        weight,
+        bias,
+        stride,
+        padding,
+        output_padding,
+        groups,
+        dilation,
+    )
 
 
 TRANSLATORS: dict[Any, Callable[..., Call | None]] = {
@@ -160,8 +172,12 @@ TRANSLATORS: dict[Any, Callable[..., Call | None]] = {
     aten.adaptive_avg_pool3d.default: adaptive_avg_pool,
     aten._adaptive_avg_pool2d.default: adaptive_avg_pool,
     aten._adaptive_avg_pool3d.default: adaptive_avg_pool,
-    F.conv_transpose2d: conv_transpose2d,
-    aten.conv_transpose2d.input: conv_transpose2d,
+    F.conv_transpose1d: partial(conv_transpose, 1),
+    aten.conv_transpose1d.default: partial(conv_transpose, 1),
+    F.conv_transpose2d: partial(conv_transpose, 2),
+    aten.conv_transpose2d.input: partial(conv_transpose, 2),
+    F.conv_transpose3d: partial(conv_transpose, 3),
+    aten.conv_transpose3d.input: partial(conv_transpose, 3),
     aten.convolution.default: convolution,
 }
 

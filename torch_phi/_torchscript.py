@@ -14,11 +14,13 @@ except ImportError:
 
 try:
     # To TorchScript, this is an int, a tuple or a list.
-    from torch.jit.annotations import BroadcastingList2
+    from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3
 except ImportError:
+    from collections.abc import Sequence as BroadcastingList1  # type: ignore[assignment]
     from collections.abc import Sequence as BroadcastingList2  # type: ignore[assignment]
+    from collections.abc import Sequence as BroadcastingList3  # type: ignore[assignment]
 
-__all__ = ["BroadcastingList2", "note_size", "overload"]
+__all__ = ["BroadcastingList1", "BroadcastingList2", "BroadcastingList3", "note_size", "overload"]
 
 
 def note_size(size: Any) -> None:

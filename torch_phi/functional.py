@@ -7,7 +7,13 @@ TorchScript skips the branch that it does not take, but would compile what follo
 import torch
 from torch import Tensor
 
-from torch_phi._conv import conv_transpose2d, conv_transpose2d_int16, quantize_filter
+from torch_phi._conv import (
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose2d_int16,
+    conv_transpose3d,
+    quantize_filter,
+)
 from torch_phi._eager import call
 from torch_phi._interpolate import interpolate
 from torch_phi._torchscript import note_size
@@ -16,8 +22,10 @@ __all__ = [
     "affine_grid",
     "affine_warp",
     "cast",
+    "conv_transpose1d",
     "conv_transpose2d",
     "conv_transpose2d_int16",
+    "conv_transpose3d",
     "flatten",
     "flow_warp",
     "grid_sample",

@@ -8,7 +8,12 @@ import torch
 from torch import Tensor
 
 from torch_phi import functional
-from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._conv_modules import (
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose2dInt16,
+    ConvTranspose3d,
+)
 from torch_phi._eager import is_served
 from torch_phi._interpolate import interpolate_as_stock
 
@@ -16,8 +21,10 @@ __all__ = [
     "AffineGrid",
     "AffineWarp",
     "Cast",
+    "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose2dInt16",
+    "ConvTranspose3d",
     "Flatten",
     "FlowWarp",
     "GridSample",

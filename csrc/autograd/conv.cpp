@@ -1,10 +1,8 @@
 #include "ops/conv.h"
 
-#include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/sigmoid_backward.h>
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/threshold_backward.h>
-#include <ATen/ops/zeros_like.h>
 
 #include "autograd/derivatives.h"
 
@@ -16,7 +14,7 @@ using at::Tensor;
 constexpr size_t kResult = 4;
 
 ConvOptions options_of(const Call& call) {
-  return ConvOptions::decode(call[3].toIntVector());
+  return ConvOptions::decode(call[3].toIntVector(), call.tensor(1));
 }
 
 // Multiplies by the activation's slope, which its result determines.
@@ -34,36 +32,19 @@ Places needs(const Call& call, size_t) {
 
 std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
   const ConvOptions options = options_of(call);
-  const AtenGeometry aten(options);
   const Tensor inner = through_activation(grad, call, options.activation);
-  const Tensor bias = wanted[2] ? inner.sum({0, 2, 3}) : Tensor();
-  if (call.tensor(1).sym_numel() == 0 || TORCH_GUARD_OR_FALSE(grad.sym_numel().sym_eq(0))) {
-    // ATen refuses empty axes.
-    return {at::zeros_like(call.tensor(0)), at::zeros_like(call.tensor(1)), bias};
-  }
-  Tensor full = inner;
-  if (!aten.margins.empty()) {
-    std::vector<int64_t> undone = aten.margins;
-    for (int64_t& margin : undone) margin = -margin;
-    full = add_margins(inner, undone);
-  }
-  const auto symbolic = [](const ConvOptions::Pair& pair) {
-    return c10::fromIntArrayRefSlow(pair);
-  };
-  const auto [input, weight, unused] = at::convolution_backward_symint(
-      with_plain_strides(full), with_plain_strides(call.tensor(0)),
-      with_plain_strides(call.tensor(1)), std::nullopt, symbolic(options.stride),
-      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
-      symbolic(aten.output_padding), options.groups, {wanted[0], wanted[1], false});
-  return {wanted[0] ? input : Tensor(), wanted[1] ? weight : Tensor(), bias};
+  const auto [input, weight] =
+      conv_transpose_backward(inner, call.tensor(0), call.tensor(1), options, wanted[0], wanted[1]);
+  return {input, weight, wanted[2] ? bias_gradient(inner) : Tensor()};
 }
 
 Tensor forward(const Call& call, size_t i, const Tensor& tangent) {
   ConvOptions linear = options_of(call);
   const Activation activation = std::exchange(linear.activation, Activation::None);
-  const Tensor change = i == 2 ? tangent.reshape({-1, 1, 1}).expand_symint(call.result_shape())
-                               : conv_transpose(i == 0 ? tangent : call.tensor(0),
-                                                i == 1 ? tangent : call.tensor(1), {}, linear);
+  const Tensor change =
+      i == 2 ? along_channels(tangent, linear.rank()).expand_symint(call.result_shape())
+             : conv_transpose(i == 0 ? tangent : call.tensor(0), i == 1 ? tangent : call.tensor(1),
+                              {}, linear);
   return through_activation(change, call, activation);
 }
 

@@ -17,7 +17,7 @@ namespace torch_phi::PHI_NARROWER {
 
 extern const Kernels kKernels;
 void copy_matrix(Matrix from, Matrix to, int64_t rows, int64_t columns);
-double conv_cycles(const ConvTranspose& job);
+double conv_duration(const ConvTranspose& job);
 
 }  // namespace torch_phi::PHI_NARROWER
 

@@ -18,5 +18,6 @@ void resize_nearest(const Resize& job, Runtime&);
 void conv_transpose(const ConvTranspose& job, Runtime&);
 bool conv_beats_library(const ConvTranspose& job);
 c10::ScalarType conv_weight_type(const ConvTranspose& job);
+bool conv_backward(const ConvBackward& job, Runtime&);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -65,10 +65,18 @@ struct Resize {
 struct ConvTranspose {
   View input, weight, output;
   int64_t groups;
-  ConvAxis axis[2];
+  ConvAxis axis[kMaxRank];
   Activation activation;
   const void* bias;       // or null
   int32_t* largest_bits;  // a zeroed float that gets max |output|, or null
+};
+
+// The gradients of a layer without an activation, whose `output` holds the gradient that is given.
+// All are float32 or all float64. The weight and its gradient are contiguous, and the input's
+// gradient is dense. One that has no data is not wanted.
+struct ConvBackward {
+  ConvTranspose layer;
+  View of_input, of_weight;
 };
 
 // What a kernel may borrow from torch for the length of a call.
@@ -106,6 +114,8 @@ struct Kernels {
   bool (*conv_beats_library)(const ConvTranspose&);
   // The weight's own type, or the one that it is summed in. Reads no data.
   c10::ScalarType (*conv_weight_type)(const ConvTranspose&);
+  // Returns false, having done nothing, where torch's would be faster.
+  bool (*conv_backward)(const ConvBackward&, Runtime&);
 };
 
 // Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.

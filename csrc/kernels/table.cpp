@@ -19,6 +19,7 @@ extern const Kernels kKernels = {
     conv_transpose,
     conv_beats_library,
     conv_weight_type,
+    conv_backward,
 };
 
 }  // namespace torch_phi::PHI_TARGET

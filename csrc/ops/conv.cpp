@@ -2,9 +2,12 @@
 
 #include <ATen/Context.h>
 #include <ATen/ops/_convolution.h>
-#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/conv_transpose1d.h>
 #include <ATen/ops/conv_transpose2d.h>
+#include <ATen/ops/conv_transpose3d.h>
+#include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/zeros.h>
+#include <ATen/ops/zeros_like.h>
 #include <c10/util/ScopeExit.h>
 
 #include "ops/devices.h"
@@ -16,36 +19,35 @@ namespace {
 using at::Tensor;
 using Bias = std::optional<Tensor>;
 
-constexpr char kOp[] = "conv_transpose2d";
-
 Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
                    const ConvOptions& options) {
   const auto x = input.sym_sizes(), w = weight.sym_sizes();
-  TORCH_CHECK(x.size() == 4, kOp, ": input must have shape [N, C, H, W] or [C, H, W], but got ", x);
-  TORCH_CHECK(w.size() == 4 && w[2] > 0 && w[3] > 0, kOp,
-              ": weight must have shape [C, out_channels / groups, kH, kW], with kH and kW of at "
-              "least 1, but got ",
-              w);
-  TORCH_SYM_CHECK(x[1].sym_eq(w[0]), kOp, ": weight of shape ", w, " needs an input with ", w[0],
+  const char* op = options.op_name();
+  const size_t rank = options.rank();
+  const char* axes = rank == 1 ? "L" : rank == 2 ? "H, W" : "D, H, W";
+  TORCH_CHECK(x.size() == rank + 2, op, ": input must have shape [N, C, ", axes, "] or [C, ", axes,
+              "], but got ", x);
+  check_weight(weight, rank);
+  TORCH_SYM_CHECK(x[1].sym_eq(w[0]), op, ": weight of shape ", w, " needs an input with ", w[0],
                   " channels, but got shape ", x);
-  TORCH_CHECK(w[0] % options.groups == 0, kOp, ": groups must divide the ", w[0],
+  TORCH_CHECK(w[0] % options.groups == 0, op, ": groups must divide the ", w[0],
               " input channels, but got ", options.groups);
-  check_same_device(kOp, "weight", weight, input);
+  check_same_device(op, "weight", weight, input);
   Shape shape{x[0], w[1] * options.groups};
   if (bias) {
-    TORCH_CHECK(bias->dim() == 1 && bias->sym_size(0) == shape[1], kOp, ": bias must have shape [",
+    TORCH_CHECK(bias->dim() == 1 && bias->sym_size(0) == shape[1], op, ": bias must have shape [",
                 shape[1], "], but got ", bias->sym_sizes());
-    check_same_device(kOp, "bias", *bias, input);
+    check_same_device(op, "bias", *bias, input);
   }
-  for (int a = 0; a < 2; ++a) {
+  for (size_t a = 0; a < rank; ++a) {
     const double reach = 1.0 * x[2 + a].maybe_as_int().value_or(1) * options.stride[a] +
                          1.0 * w[2 + a].maybe_as_int().value_or(1) * options.dilation[a];
-    TORCH_CHECK(reach < 0x1p61, kOp, ": stride and dilation give a result too large to exist");
+    TORCH_CHECK(reach < 0x1p61, op, ": stride and dilation give a result too large to exist");
     shape.push_back((x[2 + a] - 1) * options.stride[a] + (w[2 + a] - 1) * options.dilation[a] + 1 -
                     options.before[a] - options.after[a]);
-    TORCH_SYM_CHECK(x[2 + a].sym_gt(0).sym_or(x[0].sym_eq(0)), kOp,
+    TORCH_SYM_CHECK(x[2 + a].sym_gt(0).sym_or(x[0].sym_eq(0)), op,
                     ": input's spatial axes must not be empty, but got shape ", x);
-    TORCH_SYM_CHECK(shape.back().sym_ge(0), kOp, ": with this padding an input of shape ", x,
+    TORCH_SYM_CHECK(shape.back().sym_ge(0), op, ": with this padding an input of shape ", x,
                     " gives a length of ", shape.back());
   }
   return shape;
@@ -53,12 +55,25 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
 
 thread_local bool handing_over = false;
 
+auto hand_over() {
+  handing_over = true;
+  return c10::make_scope_exit([] { handing_over = false; });
+}
+
+at::MemoryFormat format_for(int64_t dims, bool channels_last) {
+  return !channels_last || dims < 4 ? at::MemoryFormat::Contiguous
+         : dims == 4                ? at::MemoryFormat::ChannelsLast
+                                    : at::MemoryFormat::ChannelsLast3d;
+}
+
 // cuDNN's default, TF32, keeps 11 bits of each operand. `all_bits` forbids that.
 Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias& bias,
                const ConvOptions& options, bool all_bits) {
   const Tensor input = with_plain_strides(given_input), weight = with_plain_strides(given_weight);
-  handing_over = true;
-  const auto afterwards = c10::make_scope_exit([] { handing_over = false; });
+  const auto handing = hand_over();
+  const auto plain = options.rank() == 1   ? at::conv_transpose1d
+                     : options.rank() == 2 ? at::conv_transpose2d
+                                           : at::conv_transpose3d;
   const AtenGeometry aten(options);
   const Bias& inner_bias = aten.margins.empty() ? bias : Bias();
   const at::Context& flags = at::globalContext();
@@ -69,11 +84,11 @@ Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias
                                       flags.benchmarkCuDNN(),
                                       flags.deterministicCuDNN() || flags.deterministicAlgorithms(),
                                       flags.userEnabledCuDNN(), /*allow_tf32=*/false)
-                   : at::conv_transpose2d(input, weight, inner_bias, options.stride, aten.padding,
-                                          aten.output_padding, options.groups, options.dilation);
+                   : plain(input, weight, inner_bias, options.stride, aten.padding,
+                           aten.output_padding, options.groups, options.dilation);
   if (!aten.margins.empty()) {
     out = add_margins(out, aten.margins);
-    if (bias) out.add_(bias->view({-1, 1, 1}));
+    if (bias) out.add_(along_channels(*bias, options.rank()));
   }
   return activate_in_place(out, options.activation);
 }
@@ -84,8 +99,9 @@ Tensor as_type(const Tensor& tensor, at::ScalarType type) {
 
 // `result` with the given type and the strides that `allocate` gives, copied only if need be.
 Tensor conformed(const Tensor& result, at::ScalarType dtype, bool channels_last) {
-  const auto format = channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
-  if (result.scalar_type() != dtype || !result.is_contiguous(format)) {
+  const auto format = format_for(result.dim(), channels_last);
+  if (result.scalar_type() != dtype || !result.is_contiguous(format) ||
+      (channels_last && result.dim() < 4)) {
     return allocate(result.options().dtype(dtype), result.sym_sizes(), channels_last).copy_(result);
   }
   result.unsafeGetTensorImpl()->empty_tensor_restride(format);  // for the axes of length 1
@@ -98,6 +114,18 @@ void measure(const Tensor& out, const Tensor& largest) {
   largest.copy_(least.abs_().maximum(most.abs_()));
 }
 
+ConvTranspose describe(const Tensor& input, const Tensor& weight, const Tensor& out,
+                       const ConvOptions& options) {
+  ConvTranspose job{view_of(input),     view_of(weight), view_of(out), options.groups, {},
+                    options.activation, nullptr,         nullptr};
+  for (int64_t a = 0, dim = options.rank() - 1; a < kMaxRank; ++a, --dim) {
+    job.axis[a] = dim < 0 ? ConvAxis{1, 1, 1, 0}
+                          : ConvAxis{weight.size(2 + dim), options.stride[dim],
+                                     options.dilation[dim], options.before[dim]};
+  }
+  return job;
+}
+
 // Runs our kernels or ATen's, whichever is faster. `largest`, if defined, gets max |result|.
 Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const ConvOptions& options,
            at::ScalarType dtype, const Tensor& largest) {
@@ -105,18 +133,14 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   Tensor out = allocate(input.options().dtype(dtype), shape, options.channels_last);
   if (!has_data(out)) return out;
   if (!has_data(input)) {  // no channels, which leaves the bias
-    activate_in_place(bias ? out.copy_(bias->view({-1, 1, 1})) : out.zero_(), options.activation);
+    activate_in_place(bias ? out.copy_(along_channels(*bias, options.rank())) : out.zero_(),
+                      options.activation);
     measure(out, largest);
     return out;
   }
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
   Device device(input);
-  ConvTranspose job{view_of(input),     view_of(weight), view_of(out), options.groups, {},
-                    options.activation, nullptr,         nullptr};
-  for (int a = 0; a < 2; ++a) {
-    job.axis[1 - a] = {weight.size(2 + a), options.stride[a], options.dilation[a],
-                       options.before[a]};
-  }
+  ConvTranspose job = describe(input, weight, out, options);
   if (options.backend == Backend::Auto && !device.kernels().conv_beats_library(job)) {
     out.reset();
     out = by_aten(as_type(input, weight.scalar_type()), weight, bias, options,
@@ -138,17 +162,19 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   return out;
 }
 
-void check_type(const char* name, const Bias& tensor, at::ScalarType type) {
-  TORCH_CHECK(!tensor || tensor->scalar_type() == type, kOp, ": ", name, " must be ", type,
+void check_type(const char* op, const char* name, const Bias& tensor, at::ScalarType type) {
+  TORCH_CHECK(!tensor || tensor->scalar_type() == type, op, ": ", name, " must be ", type,
               " for this input, but got ", tensor->scalar_type());
 }
 
 Tensor conv_kernel(const Tensor& input, const Tensor& weight, const Bias& bias,
-                   c10::IntArrayRef options) {
-  check_floating(kOp, "input", input);
-  check_type("weight", weight, input.scalar_type());
-  check_type("bias", bias, input.scalar_type());
-  return run(input, weight, bias, ConvOptions::decode(options), input.scalar_type(), {});
+                   c10::IntArrayRef encoded) {
+  const auto options = ConvOptions::decode(encoded, weight);
+  const char* op = options.op_name();
+  check_floating(op, "input", input);
+  check_type(op, "weight", weight, input.scalar_type());
+  check_type(op, "bias", bias, input.scalar_type());
+  return run(input, weight, bias, options, input.scalar_type(), {});
 }
 
 std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& weight,
@@ -158,68 +184,82 @@ std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& we
     TORCH_CHECK(type == at::kFloat || type == at::kHalf,
                 "conv_transpose2d_int16: input must be float32 or float16, but got ", type);
   }
-  check_type("weight", weight, at::kFloat);
-  check_type("bias", bias, at::kFloat);
+  check_type("conv_transpose2d_int16", "weight", weight, at::kFloat);
+  check_type("conv_transpose2d_int16", "bias", bias, at::kFloat);
   const Tensor largest = at::zeros({1}, input.options().dtype(at::kFloat));
-  return {run(input, weight, bias, ConvOptions::decode(options), dtype, largest), largest};
+  return {run(input, weight, bias, ConvOptions::decode(options, weight), dtype, largest), largest};
+}
+
+using Gradients = std::tuple<Tensor, Tensor>;
+
+// Nothing, if torch's kernels are to be used.
+std::optional<Gradients> own_backward(const Tensor& grad, const Tensor& input,
+                                      const Tensor& given_weight, const ConvOptions& options,
+                                      bool wants_input, bool wants_weight) {
+  const at::ScalarType type = input.scalar_type();
+  for (const Tensor* each : {&grad, &input, &given_weight}) {
+    if (!is_constant(*each) || !each->is_cpu() || each->scalar_type() != type || each->is_neg())
+      return {};
+  }
+  if (type != at::kFloat && type != at::kDouble) return {};
+  if (grad.sym_sizes() != c10::SymIntArrayRef(result_shape(input, given_weight, {}, options)))
+    return {};
+  const Tensor weight = given_weight.contiguous();
+  const Tensor of_input =
+      wants_input ? allocate_like(input, input.sym_sizes(), options.channels_last) : Tensor();
+  const Tensor of_weight = wants_weight ? allocate_like(weight, weight.sym_sizes()) : Tensor();
+  const ConvBackward job{describe(input, weight, grad, options),
+                         wants_input ? view_of(of_input) : View{},
+                         wants_weight ? view_of(of_weight) : View{}};
+  Device device(input);
+  if (!device.kernels().conv_backward(job, device)) return {};
+  return Gradients{of_input, of_weight};
 }
 
 }  // namespace
 
-ConvOptions ConvOptions::decode(c10::IntArrayRef encoded) {
-  TORCH_CHECK(encoded.size() > 8, "torch_phi: options must reach the groups, but is ", encoded);
-  const Backend backend = decode_option(encoded, 11, Backend::Native);
-  const auto pair = [&](const char* name, size_t i, int64_t least) {
-    const auto values = encoded.slice(i, 2);
-    for (const int64_t value : values) {
-      TORCH_CHECK(value >= least && value <= INT32_MAX, kOp, ": ", name, " must be from ", least,
-                  " to ", INT32_MAX, ", but got ", values);
-    }
-    return Pair{values[0], values[1]};
-  };
-  const ConvOptions options{pair("stride", 0, 1),
-                            pair("dilation", 2, 1),
-                            pair("padding", 4, 0),
-                            pair("padding", 6, -INT32_MAX),
-                            encoded[8],
-                            decode_option(encoded, 9, Activation::Sigmoid),
-                            decode_option(encoded, 10, true),
-                            backend};
-  TORCH_CHECK(options.groups >= 1, kOp, ": groups must be at least 1, but got ", options.groups);
-  return options;
+void check_weight(const Tensor& weight, int64_t rank) {
+  bool has_taps = weight.dim() == rank + 2;
+  for (int64_t dim = 2; dim < weight.dim(); ++dim) has_taps &= weight.sym_size(dim) > 0;
+  TORCH_CHECK(has_taps, conv_name(rank), ": weight must have shape [C, out_channels / groups, ",
+              rank == 1   ? "kL"
+              : rank == 2 ? "kH, kW"
+                          : "kD, kH, kW",
+              "], with a kernel of at least 1 on every axis, but got ", weight.sym_sizes());
 }
 
-AtenGeometry::AtenGeometry(const ConvOptions& options) {
-  bool is_exact = true;
-  ConvOptions::Pair leading{}, trailing{};
-  for (int a = 0; a < 2; ++a) {
-    const int64_t before = options.before[a], after = options.after[a];
-    if (before >= after && before - after < options.stride[a]) {
-      padding[a] = before;
-      output_padding[a] = before - after;
-      continue;
-    }
-    is_exact = false;
-    padding[a] = std::clamp<int64_t>(after, 0, before);
-    leading[a] = padding[a] - before;
-    trailing[a] = padding[a] - after;
-  }
-  if (!is_exact) margins = {leading[1], trailing[1], leading[0], trailing[0]};
+Tensor along_channels(const Tensor& bias, int64_t rank) {
+  constexpr int64_t kShape[] = {-1, 1, 1, 1};
+  return bias.reshape(c10::IntArrayRef(kShape, rank + 1));
 }
 
-// Grown first, since a cut may be longer than the tensor.
-Tensor add_margins(const Tensor& tensor, const std::vector<int64_t>& margins) {
-  std::vector<int64_t> added, cut;
-  for (const int64_t margin : margins) {
-    added.push_back(std::max<int64_t>(margin, 0));
-    cut.push_back(std::min<int64_t>(margin, 0));
+Tensor bias_gradient(const Tensor& grad) {
+  constexpr int64_t kAllButChannels[] = {0, 2, 3, 4};
+  return grad.sum(c10::IntArrayRef(kAllButChannels, grad.dim() - 1));
+}
+
+Gradients conv_transpose_backward(const Tensor& grad, const Tensor& input, const Tensor& weight,
+                                  const ConvOptions& options, bool wants_input, bool wants_weight) {
+  if (!wants_input && !wants_weight) return {};
+  if (weight.sym_numel() == 0 || TORCH_GUARD_OR_FALSE(grad.sym_numel().sym_eq(0))) {
+    return {at::zeros_like(input), at::zeros_like(weight)};  // ATen refuses empty axes
   }
-  if (added == margins || cut == margins) return at::constant_pad_nd(tensor, margins);
-  return at::constant_pad_nd(at::constant_pad_nd(tensor, added), cut);
+  if (auto own = own_backward(grad, input, weight, options, wants_input, wants_weight)) return *own;
+  const AtenGeometry aten(options);
+  std::vector<int64_t> undone = aten.margins;
+  for (int64_t& margin : undone) margin = -margin;
+  const auto symbolic = [](const PerAxis& values) { return c10::fromIntArrayRefSlow(values); };
+  const auto handing = hand_over();
+  const auto [of_input, of_weight, unused] = at::convolution_backward_symint(
+      with_plain_strides(undone.empty() ? grad : add_margins(grad, undone)),
+      with_plain_strides(input), with_plain_strides(weight), std::nullopt, symbolic(options.stride),
+      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
+      symbolic(aten.output_padding), options.groups, {wants_input, wants_weight, false});
+  return {wants_input ? of_input : Tensor(), wants_weight ? of_weight : Tensor()};
 }
 
 Tensor with_plain_strides(const Tensor& tensor) {
-  const bool channels_last = tensor.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+  const bool channels_last = tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
   // A traced tensor gets its strides only when it is run, and copies of it are the tracer's choice.
   if (at::isTensorSubclassLike(tensor)) return tensor.contiguous(tensor.suggest_memory_format());
   if (has_dense_strides(tensor, channels_last)) return tensor;

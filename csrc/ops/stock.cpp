@@ -1,6 +1,7 @@
 #include "ops/stock.h"
 
 #include <ATen/autocast_mode.h>
+#include <ATen/native/ConvUtils.h>
 
 namespace torch_phi::stock {
 namespace {
@@ -87,9 +88,25 @@ bool resizes_channels_last(const at::Tensor& input, ResizeFilter filter) {
   return image.suggest_memory_format() != at::MemoryFormat::Contiguous;
 }
 
-bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight) {
-  return input.suggest_memory_format() == at::MemoryFormat::ChannelsLast ||
-         weight.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight,
+                             const ConvOptions& options) {
+  const auto is_last = [](const at::Tensor& tensor) {
+    return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  };
+  // A signal is made contiguous, and then taken for an image with one row.
+  if (options.rank() == 1) return weight.sym_stride(1) == 1 && is_last(weight.unsqueeze(2));
+  if (!is_last(input) && !is_last(weight)) return false;
+  if (options.rank() == 2) return true;
+  // Only some of torch's kernels keep a volume's layout.
+  if (input.dim() != 5 || input.scalar_type() == at::kDouble) return false;
+  const AtenGeometry aten(options);
+  const auto symbolic = [](const PerAxis& values) { return c10::fromIntArrayRefSlow(values); };
+  const auto backend = at::native::select_conv_backend(
+      input, weight, std::nullopt, symbolic(options.stride), symbolic(aten.padding),
+      symbolic(options.dilation), /*transposed=*/true, symbolic(aten.output_padding),
+      options.groups, std::nullopt);
+  return at::native::_determine_backend_memory_format(input, weight, backend) !=
+         at::MemoryFormat::Contiguous;
 }
 
 bool is_autocast(const at::Tensor& tensor) {

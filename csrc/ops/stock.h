@@ -3,6 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "ops/conv_options.h"
 #include "ops/resizer.h"
 
 namespace torch_phi::stock {
@@ -32,7 +33,8 @@ at::Tensor resize(const at::Tensor& input, c10::ArrayRef<double> scales,
 void check_has_resizer(int64_t rank, const ResizeOptions& options);
 
 bool resizes_channels_last(const at::Tensor& input, ResizeFilter filter);
-bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight);
+bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight,
+                             const ConvOptions& options);
 
 // Whether autocast is on, and would convert this tensor.
 bool is_autocast(const at::Tensor& tensor);

@@ -1,7 +1,10 @@
-// torch's one operator for all convolutions. It is not boxed, so that ordinary ones lose no time.
+// torch's operators for all convolutions, forward and backward. They are not boxed, so that
+// ordinary ones lose no time.
 #include <ATen/ops/_convolution_native.h>
+#include <ATen/ops/convolution_backward_native.h>
 
 #include "ops/conv.h"
+#include "ops/outputs.h"
 #include "ops/stock.h"
 #include "switching/replacement.h"
 
@@ -25,11 +28,11 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const std::optiona
   const auto ours = [&]() -> Answer {
     const Outcome outcome = outcome_for(input);
     if (outcome != Outcome::Served) return outcome;
-    if (rank != 2 || padding.size() > 2 || !is_floating(input.scalar_type())) {
+    if (static_cast<int64_t>(padding.size()) > rank || !is_floating(input.scalar_type())) {
       return Outcome::Unsupported;
     }
-    auto options = ConvOptions::parse(stride, padding, output_padding, groups, dilation, {});
-    options.channels_last = stock::convolves_channels_last(input, weight);
+    auto options = ConvOptions::parse(rank, stride, padding, output_padding, groups, dilation, {});
+    options.channels_last = stock::convolves_channels_last(input, weight, options);
     Tensor out =
         conv_transpose(input, weight, bias && bias->defined() ? bias : std::nullopt, options);
     if (out.numel() == 0) return Outcome::Empty;  // which some of torch's kernels refuse
@@ -45,12 +48,51 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const std::optiona
                                   allow_tf32);
 }
 
+std::tuple<Tensor, Tensor, Tensor> convolution_backward(
+    const Tensor& grad, const Tensor& input, const Tensor& weight,
+    at::OptionalSymIntArrayRef symbolic_bias_sizes, SymIntArrayRef symbolic_stride,
+    SymIntArrayRef symbolic_padding, SymIntArrayRef symbolic_dilation, bool transposed,
+    SymIntArrayRef symbolic_output_padding, c10::SymInt symbolic_groups,
+    std::array<bool, 3> wanted) {
+  const auto stride = C10_AS_INTARRAYREF_SLOW(symbolic_stride);
+  const auto padding = C10_AS_INTARRAYREF_SLOW(symbolic_padding);
+  const auto dilation = C10_AS_INTARRAYREF_SLOW(symbolic_dilation);
+  const auto output_padding = C10_AS_INTARRAYREF_SLOW(symbolic_output_padding);
+  const int64_t groups = symbolic_groups.expect_int(), rank = weight.dim() - 2;
+
+  const auto ours = [&]() -> Answer {
+    if (outcome_for(input) != Outcome::Served || static_cast<int64_t>(padding.size()) > rank ||
+        !has_data(grad))
+      return Outcome::Unsupported;
+    auto options = ConvOptions::parse(rank, stride, padding, output_padding, groups, dilation, {});
+    options.channels_last = stock::convolves_channels_last(input, weight, options);
+    const auto [of_input, of_weight] =
+        conv_transpose_backward(grad, input, weight, options, wanted[0], wanted[1]);
+    const bool restrides = wanted[1] && options.channels_last;
+    return {of_input, restrides
+                          ? allocate_like(of_weight, weight.sym_sizes(), true).copy_(of_weight)
+                          : of_weight};
+  };
+  if (transposed && is_on() && !is_handing_over_to_aten() && rank >= 1 && rank <= 3) {
+    const Answer answer = attempt(ours);
+    if (answer.outcome == Outcome::Served)
+      return {answer.results[0], answer.results[1], wanted[2] ? bias_gradient(grad) : Tensor()};
+  }
+  const at::OptionalIntArrayRef bias_sizes =
+      symbolic_bias_sizes ? at::OptionalIntArrayRef(C10_AS_INTARRAYREF_SLOW(*symbolic_bias_sizes))
+                          : std::nullopt;
+  return at::native::convolution_backward(grad, input, weight, bias_sizes, stride, padding,
+                                          dilation, transposed, output_padding, groups, wanted);
+}
+
 }  // namespace
 
 void replace_convolution(torch::Library& library) {
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA}) {
     library.impl("_convolution", torch::dispatch(key, TORCH_FN(convolution)));
   }
+  library.impl("convolution_backward",
+               torch::dispatch(c10::DispatchKey::CPU, TORCH_FN(convolution_backward)));
 }
 
 }  // namespace torch_phi::switching

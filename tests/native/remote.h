@@ -22,6 +22,7 @@ enum class Entry {
   Resize,
   ResizeNearest,
   Conv,
+  ConvGradients,
   ConvBeatsLibrary
 };
 
@@ -34,6 +35,7 @@ struct Call {
   AffineGrid grid;
   Resize resize;
   ConvTranspose conv;
+  ConvBackward backward;
 };
 
 struct Memory {
@@ -64,6 +66,15 @@ inline std::vector<Memory> memory_of(Call& call) {
     return {memory_of(call.resize.input, false), memory_of(call.resize.output, true)};
   }
   if (entry == Entry::ConvBeatsLibrary) return {};
+  if (entry == Entry::ConvGradients) {
+    ConvBackward& job = call.backward;
+    std::vector<Memory> all{memory_of(job.layer.input, false), memory_of(job.layer.weight, false),
+                            memory_of(job.layer.output, false)};
+    for (View* gradient : {&job.of_input, &job.of_weight}) {
+      if (gradient->data) all.push_back(memory_of(*gradient, true));
+    }
+    return all;
+  }
   ConvTranspose& conv = call.conv;
   std::vector<Memory> all{memory_of(conv.input, false), memory_of(conv.weight, false),
                           memory_of(conv.output, true)};

@@ -77,6 +77,9 @@ extern const Kernels kKernels = {
     kSend<Entry::Conv, &Call::conv>,
     [](const ConvTranspose& job) { return send(Entry::ConvBeatsLibrary, &Call::conv, job); },
     sum_type,
+    [](const ConvBackward& job, Runtime&) {
+      return send(Entry::ConvGradients, &Call::backward, job);
+    },
 };
 
 }  // namespace torch_phi::remote

@@ -58,6 +58,8 @@ bool run(const remote::Call& call) {
     case Entry::Conv:
       kernels.conv_transpose(call.conv, runtime);
       break;
+    case Entry::ConvGradients:
+      return kernels.conv_backward(call.backward, runtime);
     case Entry::ConvBeatsLibrary:
       return kernels.conv_beats_library(call.conv);
   }

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._conv_modules import ConvTranspose, ConvTranspose2d, ConvTranspose2dInt16
 from torch_phi._convert import convert
 from torch_phi._fuse.migration import migrate_state_dict, restored
 from torch_phi._fuse.sequential import Merging, runs_in_a_line
@@ -23,9 +23,10 @@ Model = TypeVar("Model", bound="nn.Module | torch.export.ExportedProgram")
 def fuse(model: Model, int16: bool = False) -> Model:
     """An inference copy of ``model`` that runs our operators, and answers as ``model`` does.
 
-    In a module, each ``Sequential`` runs a ``ConvTranspose2d`` as one operator with the batch norm
-    and activation after it. With ``int16``, filters are quantized. In an ``ExportedProgram`` such
-    layers merge wherever they are, and ``affine_grid`` into ``grid_sample`` becomes one warp.
+    In a module, each ``Sequential`` runs a transposed convolution as one operator with the batch
+    norm and activation after it. With ``int16``, 2-D filters are quantized. In an
+    ``ExportedProgram`` such layers merge wherever they are, and ``affine_grid`` into
+    ``grid_sample`` becomes one warp.
     """
     if isinstance(model, torch.export.ExportedProgram):
         if int16:
@@ -55,7 +56,7 @@ def fuse(model: Model, int16: bool = False) -> Model:
 
 
 def holds_a_convolution(module: nn.Module) -> bool:
-    return any(isinstance(each, ConvTranspose2d) for each in module.modules())
+    return any(isinstance(each, ConvTranspose) for each in module.modules())
 
 
 class CopyResults(TorchFunctionMode):

@@ -12,12 +12,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from torch_phi._conv_modules import ConvTranspose2d, ConvTranspose2dInt16
+from torch_phi._conv_modules import (
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose2dInt16,
+    ConvTranspose3d,
+)
 from torch_phi._eager import is_served
 from torch_phi._mixins import mixed_class
 
 ACTIVATIONS: dict[type, str] = {nn.ReLU: "relu", nn.Tanh: "tanh", nn.Sigmoid: "sigmoid"}
-DROPOUTS = (nn.Dropout, nn.Dropout2d)
+DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+# The layers that can hold more, and the norm that each can hold.
+NORMS: dict[type, type] = {
+    ConvTranspose1d: nn.BatchNorm1d,
+    ConvTranspose2d: nn.BatchNorm2d,
+    ConvTranspose2dInt16: nn.BatchNorm2d,
+    ConvTranspose3d: nn.BatchNorm3d,
+}
 
 
 class Merging:
@@ -73,7 +85,7 @@ def steps_of(sequence: Any) -> list[nn.Module]:
 
 def can_hold_more(layer: Any, input: Any) -> bool:
     return (
-        type(layer) in (ConvTranspose2d, ConvTranspose2dInt16)
+        type(layer) in NORMS
         and layer.activation is None
         and layer.backend == "auto"
         and is_unwatched(layer)
@@ -82,9 +94,9 @@ def can_hold_more(layer: Any, input: Any) -> bool:
     )
 
 
-def is_fixed_norm(layer: Any) -> bool:
+def is_fixed_norm(layer: Any, kind: type) -> bool:
     return (
-        type(layer) is nn.BatchNorm2d
+        type(layer) is kind
         and not layer.training
         and layer.running_mean is not None
         and layer.running_var is not None
@@ -101,7 +113,10 @@ def run_merged(sequence: Any, value: Any) -> Any:
         if not can_hold_more(layer, value):
             value = layer(value)
             continue
-        norm = steps.pop(0) if steps and is_fixed_norm(steps[0]) else None
+        # Without a batch axis, BatchNorm1d would take a signal's length for its channels.
+        has_batch = value.dim() == layer.spatial_axes + 2
+        normalises = bool(steps) and has_batch and is_fixed_norm(steps[0], NORMS[type(layer)])
+        norm = steps.pop(0) if normalises else None
         activates = bool(steps) and type(steps[0]) in ACTIVATIONS and is_unwatched(steps[0])
         activation = ACTIVATIONS[type(steps.pop(0))] if activates else None
         value = layer.run_merged(value, norm, activation)

@@ -10,17 +10,19 @@ from torch_phi.onnx._graph import FLOAT, Value, integers
 
 def conv_transpose(input: Value, weight: Value, bias: Value, options: Sequence[int]) -> Value:
     rule = ConvOptions(*options)
+    rank = len(weight.shape) - 2
+    strides, dilations, before, after = map(list, zip(*rule.axes(rank), strict=True))
     # Runtimes want less output padding than the stride, so whole strides become pixels of zero.
-    rows, below = divmod(max(-rule.bottom, 0), rule.stride_h)
-    columns, beside = divmod(max(-rule.right, 0), rule.stride_w)
+    added = [divmod(max(-cut, 0), stride) for cut, stride in zip(after, strides, strict=True)]
+    zeros = [pixels for pixels, _ in added]
     out = op.ConvTranspose(
-        op.Pad(input, integers(*[0] * 6, rows, columns)) if rows or columns else input,
+        op.Pad(input, integers(*[0] * (rank + 4), *zeros)) if any(zeros) else input,
         weight,
         bias,
-        strides=[rule.stride_h, rule.stride_w],
-        dilations=[rule.dilation_h, rule.dilation_w],
-        pads=[rule.top, rule.left, max(rule.bottom, 0), max(rule.right, 0)],
-        output_padding=[below, beside],
+        strides=strides,
+        dilations=dilations,
+        pads=before + [max(cut, 0) for cut in after],
+        output_padding=[rest for _, rest in added],
         group=rule.groups,
     )
     activations = {

@@ -1,6 +1,8 @@
 // Chooses among the methods of transposed convolution.
 #include "cpu/convolution/conv.h"
 
+#include <cstdio>
+
 #include "cpu/narrower.h"
 #include "cpu/parallel.h"
 #include "kernels/conv_gather.h"
@@ -12,7 +14,7 @@ namespace {
 template <class Real>
 int32_t gather_all(const ConvTranspose& job) {
   const View& out = job.output;
-  const int64_t runs = runs_per_group(job), height = out.size[1];
+  const int64_t runs = runs_per_group(job), height = out.size[1] * out.size[2];
   SharedMax largest;
   parallel_for(out.batch * job.groups * runs * height, out.size[0] * job.input.channels * 16,
                [&](int64_t first, int64_t last) {
@@ -20,9 +22,10 @@ int32_t gather_all(const ConvTranspose& job) {
                  for (int64_t row = first; row < last; ++row) {
                    const int64_t run = row / height, group = run / runs;
                    for (int64_t x = 0; x < out.size[0]; ++x) {
-                     bits = larger(bits,
-                                   gather_pixel<Real>(job, group / job.groups, group % job.groups,
-                                                      run % runs, row % height, x));
+                     bits = larger(
+                         bits,
+                         gather_pixel<Real>(job, group / job.groups, group % job.groups, run % runs,
+                                            row % height / out.size[1], row % out.size[1], x));
                    }
                  }
                  largest.report(bits);
@@ -34,75 +37,80 @@ int32_t conv_by_definition(const ConvTranspose& job) {
   return sums_doubles(job) ? gather_all<double>(job) : gather_all<float>(job);
 }
 
+Work definition_work(const ConvTranspose& job) {
+  Work work;
+  work.elements = 8 * elements_of(job.input) * job.weight.pixels() *
+                  round_up(job.weight.channels, kGatheredChannels) / kGatheredChannels;
+  work.calls = elements_of(job.output);
+  work.tasks = elements_of(job.output) / job.output.size[0];
+  return work;
+}
+
 struct Method {
   const char* name;
-  double (*cycles)(const ConvTranspose&);
+  Work (*work)(const ConvTranspose&);
   int32_t (*run)(const ConvTranspose&);
 };
 
-// The definition can do any job, and is taken only if nothing else can.
+// The definition can do any job.
 constexpr Method kMethods[] = {
-    {"direct", direct_cycles, conv_direct},
-    {"depthwise", depthwise_cycles, conv_depthwise},
-    {"panels", panels_cycles, conv_panels},
-    {"columns", columns_cycles, conv_columns},
-    {"winograd", winograd_cycles, conv_winograd},
-    {"definition", [](const ConvTranspose&) { return std::numeric_limits<double>::max(); },
-     conv_by_definition},
+    {"direct", direct_work, conv_direct},       {"depthwise", depthwise_work, conv_depthwise},
+    {"panels", panels_work, conv_panels},       {"columns", columns_work, conv_columns},
+    {"winograd", winograd_work, conv_winograd}, {"definition", definition_work, conv_by_definition},
 };
 
-// torch gives float64 and small layers to a matrix product, whose columns it then adds up.
-bool library_adds_columns(const ConvTranspose& job) {
-  const View &input = job.input, &weight = job.weight;
-  const bool small =
-      job.groups == 1 && input.batch == 1 && input.channels * input.pixels() <= 20480;
-  const bool pointwise = weight.pixels() == 1 && input.pixels() == job.output.pixels();
-  return sums_doubles(job) || (small && smaller(weight.size[0], weight.size[1]) <= 3) ||
-         (pointwise && input.batch < 16 && thread_count() == 1);
+// torch gives float64 and small layers to a matrix product, whose columns it then adds up. It gives
+// the rest to oneDNN, which works on blocks of channels, and rearranges the weights and planar
+// tensors. Ours are seldom slower, so this need only notice where they lack the instructions.
+double library_duration(const ConvTranspose& job) {
+  const View &input = job.input, &weight = job.weight, &out = job.output;
+  const double lanes = sum_lanes(job) * isa::library_advantage(out.dtype);
+  const bool is_depthwise = input.channels == job.groups && weight.channels == 1;
+  Work work;
+  work.products = elements_of(input) * weight.pixels() *
+                  (is_depthwise ? 4 : round_up(weight.channels, sum_lanes(job))) / lanes;
+  work.elements = (out.channel_stride == 1 ? 0.25 : 1) * (elements_of(input) + elements_of(out)) +
+                  elements_of(weight);
+  work.calls = 2000;
+  work.tasks = thread_count();
+  return work.duration(thread_count());
 }
 
-// It gives the rest to oneDNN, which works on blocks of channels and rearranges planar tensors.
-double library_cycles(const ConvTranspose& job) {
-  const View &input = job.input, &weight = job.weight, &out = job.output;
-  const bool channels_last = out.channel_stride == 1;
-  const double terms = static_cast<double>(input.batch) * input.pixels() * weight.pixels();
-  const double per_product = 0.53 / kLanes<float> / isa::library_advantage(out.dtype);
-  const double widths = sum_bytes(job) / 4;
-  if (library_adds_columns(job)) {
-    const double moves =
-        elements_of(out) + channels_last * elements_of(input) + elements_of(weight);
-    return widths * (terms * input.channels * weight.channels * per_product + 1.4 * moves) +
-           4 * terms * out.channels + 8000.0 * job.groups * input.batch;
-  }
-  const bool depthwise = input.channels == job.groups && weight.channels == 1;
-  const double per_term =
-      input.channels * (depthwise ? 2 : round_up(weight.channels, 8)) * per_product;
-  const double per_output = (channels_last ? 1.7 : 7) + (weight.channels < 8 ? 7 : 0);
-  return terms * (per_term + (depthwise ? 0 : 4 * job.groups)) + elements_of(out) * per_output +
-         (channels_last ? 0 : elements_of(input)) + 1.8 * elements_of(weight) + 180'000;
+// For the script that fits the prices.
+void report(const char* name, const Work& work) {
+  char text[200];
+  std::snprintf(text, sizeof text, "%s %g %g %g %g %g", name, work.products, work.vectors,
+                work.elements, work.calls, work.tasks);
+  watched_paths::note("convolution.work", text);
 }
 
 }  // namespace
 
-double conv_cycles(const ConvTranspose& job) {
+double conv_duration(const ConvTranspose& job) {
   double least = INFINITY;
-  for (const Method& method : kMethods) least = smaller(least, method.cycles(job));
+  for (const Method& method : kMethods)
+    least = smaller(least, method.work(job).duration(thread_count()));
   return least;
 }
 
 void conv_transpose(const ConvTranspose& job, Runtime& runtime) {
-  if (kHasNarrower &&
-      takes_narrower("convolution.width", true, narrower::conv_cycles(job) - conv_cycles(job))) {
-    return narrower::kKernels.conv_transpose(job, runtime);
-  }
+  Work works[std::size(kMethods)];
   Path<size_t> paths[std::size(kMethods)];
+  double least = INFINITY;
   for (size_t i = 0; i < std::size(kMethods); ++i) {
-    const double cycles = kMethods[i].cycles(job);
-    paths[i] = {kMethods[i].name, i, cycles != INFINITY, cycles};
+    works[i] = kMethods[i].work(job);
+    const double duration = works[i].duration(thread_count());
+    paths[i] = {kMethods[i].name, i, duration != INFINITY, duration};
+    least = smaller(least, duration);
+  }
+  if (kHasNarrower &&
+      takes_narrower("convolution.width", true, narrower::conv_duration(job) - least)) {
+    return narrower::kKernels.conv_transpose(job, runtime);
   }
   int32_t bits = kUnsuitable;
   while (bits == kUnsuitable) {
     const size_t chosen = choose("convolution.method", paths);
+    if (watched_paths::is_on()) report(kMethods[chosen].name, works[chosen]);
     bits = kMethods[chosen].run(job);
     paths[chosen].applies = false;
   }
@@ -110,8 +118,11 @@ void conv_transpose(const ConvTranspose& job, Runtime& runtime) {
 }
 
 bool conv_beats_library(const ConvTranspose& job) {
-  const double library = library_cycles(job);
-  return conv_cycles(job) < library || (kHasNarrower && narrower::conv_cycles(job) < library);
+  const double library = library_duration(job);
+  double own = conv_duration(job);
+  if (kHasNarrower && own >= library) own = narrower::conv_duration(job);
+  const Path<bool> paths[] = {{"ours", true, true, own}, {"torch", false, true, library}};
+  return choose("convolution.kernels", paths);
 }
 
 Dtype conv_weight_type(const ConvTranspose& job) {

@@ -1,24 +1,49 @@
 #include "cpu/convolution/direct_plan.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "cpu/parallel.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-// Output pixel q * stride + phase - before gets tap[k] times input pixel q - shift[k].
-struct Phase {
-  std::vector<int64_t> tap, shift;
+// Output pixel q * stride + phase - before gets taps[phase][k] times input pixel q - shifts[k], for
+// each of the phases.
+struct AxisClass {
+  std::vector<int64_t> phases, shifts;
+  std::vector<std::vector<int64_t>> taps;
+};
 
-  Phase(const ConvAxis& axis, int64_t phase) {
+std::vector<AxisClass> axis_classes(const ConvAxis& axis) {
+  std::vector<AxisClass> classes;
+  std::vector<int64_t> taps, shifts;
+  for (int64_t phase = 0; phase < axis.stride; ++phase) {
+    taps.clear(), shifts.clear();
     for (int64_t t = 0; t < axis.kernel; ++t) {
       if (t * axis.dilation % axis.stride != phase) continue;
-      tap.push_back(t);
-      shift.push_back(t * axis.dilation / axis.stride);
+      taps.push_back(t);
+      shifts.push_back(t * axis.dilation / axis.stride);
+    }
+    auto same = std::find_if(classes.begin(), classes.end(),
+                             [&](const AxisClass& each) { return each.shifts == shifts; });
+    if (same == classes.end()) same = classes.insert(same, {{}, shifts, {}});
+    same->phases.push_back(phase);
+    same->taps.push_back(taps);
+  }
+  return classes;
+}
+
+// Calls body(x, y, z) for each combination of entries below the three counts, x running fastest.
+template <class Count, class Body>
+void for_each_combination(Count count, Body body) {
+  for (size_t z = 0; z < count(2); ++z) {
+    for (size_t y = 0; y < count(1); ++y) {
+      for (size_t x = 0; x < count(0); ++x) body(std::array{x, y, z});
     }
   }
-};
+}
 
 DirectTiling::Axis positions_along(const ConvTranspose& job, int a) {
   const ConvAxis& axis = job.axis[a];
@@ -29,34 +54,41 @@ DirectTiling::Axis positions_along(const ConvTranspose& job, int a) {
 
 // `taps` lists, for each phase of the class, where its taps lie in a filter.
 template <class Real>
-void pack_weights(const ConvTranspose& job, const std::vector<std::vector<int64_t>>& taps,
+void pack_weights(const ConvTranspose& job, const std::vector<int64_t>& taps,
                   PhaseClass<Real>& phases) {
   const View& weight = job.weight;
-  const int64_t inputs = weight.batch / job.groups, depth = phases.offsets.size();
-  const int64_t count = taps.size(), rows = weight.channels * count;
-  phases.blocks = ceil_div(rows, kBlockRows);
-  phases.weights.resize(job.groups * phases.blocks * depth * kBlockRows);
-  parallel_for(job.groups * phases.blocks, 16 * depth, [&](int64_t first, int64_t last) {
+  const int64_t inputs = weight.batch / job.groups, terms = phases.terms.size();
+  const int64_t count = phases.phases.size(), chunks = ceil_div(weight.channels, kChunk);
+  const int64_t blocks = job.groups * chunks * phases.chunk_blocks, height = phases.block_rows;
+  phases.weights = Scratch<Real>(blocks * phases.block_size);
+  std::atomic<bool> is_finite = true;
+  parallel_for(blocks, 4 * phases.block_size, [&](int64_t first, int64_t last) {
+    std::vector<int64_t> places(terms * height);
     for (int64_t block = first; block < last; ++block) {
-      const int64_t group = block / phases.blocks, first_row = block % phases.blocks * kBlockRows;
-      const Real* filters[kBlockRows];
-      const int64_t* places[kBlockRows];
-      for (int r = 0; r < kBlockRows; ++r) {
-        const int64_t row = smaller(first_row + r, rows - 1);
-        filters[r] = static_cast<const Real*>(weight.at(group * inputs, row / count));
-        places[r] = taps[row % count].data();
+      Digits digits{block};
+      const int64_t first_row = digits.take(phases.chunk_blocks) * height;
+      const int64_t first_channel = digits.take(chunks) * kChunk;
+      for (int64_t r = 0; r < height; ++r) {
+        const int64_t channel =
+            smaller(first_channel + (first_row + r) / count, weight.channels - 1);
+        const int64_t* own = taps.data() + (first_row + r) % count * terms;
+        for (int64_t t = 0; t < terms; ++t)
+          places[t * height + r] = channel * weight.channel_stride + own[t];
       }
-      Real* target = phases.weights.data() + block * depth * kBlockRows;
-      for (int64_t c = 0, length = taps[0].size(); c < inputs; ++c) {
-        for (int64_t t = 0; t < length; ++t) {
-          PHI_UNROLL
-          for (int r = 0; r < kBlockRows; ++r) {
-            *target++ = filters[r][c * weight.batch_stride + places[r][t]];
-          }
+      Real* const packed = phases.weights.get() + block * phases.block_size;
+      const auto* filters = static_cast<const Real*>(weight.at(digits.rest * inputs, 0));
+      for (int64_t c = 0; c < inputs; ++c, filters += weight.batch_stride) {
+        for (int64_t t = 0; t < terms; ++t) {
+          Real* const target = packed + (t * inputs + c) * height;
+          const int64_t* const from = places.data() + t * height;
+#pragma GCC unroll 8
+          for (int64_t r = 0; r < height; ++r) target[r] = filters[from[r]];
         }
       }
+      if (!all_finite(packed, phases.block_size)) is_finite = false;
     }
   });
+  phases.is_finite = is_finite;
 }
 
 }  // namespace
@@ -64,111 +96,130 @@ void pack_weights(const ConvTranspose& job, const std::vector<std::vector<int64_
 DirectTiling::DirectTiling(const ConvTranspose& job)
     : x(positions_along(job, 0)),
       y(positions_along(job, 1)),
-      block(kBlockVectors * sum_lanes(job)),
+      z(positions_along(job, 2)),
       inputs(job.input.channels / job.groups) {
-  constexpr int64_t kWidestTile = 256, kStagedBytes = 192 << 10, kChannelsPerLine = 16;
-  const int64_t outputs = job.weight.channels;
+  constexpr int64_t kStagedBytes = 192 << 10, kFewestPositions = 192;
+  const int64_t outputs = job.weight.channels, block = kTallVectors * sum_lanes(job);
   const bool channels_last = job.output.channel_stride == 1;
-  task_groups = channels_last ? std::clamp<int64_t>(kChannelsPerLine / outputs, 1, job.groups) : 1;
-  x.tiles = ceil_div(x.count, kWidestTile);
+  task_groups = channels_last ? std::clamp<int64_t>(kChunk / outputs, 1, job.groups) : 1;
+
+  // Large tiles stage fewer pixels twice, but their input and their sums have to stay in cache.
+  const int64_t sum_rows = task_groups * smaller<int64_t>(outputs, kChunk) * phase_count(job);
+  const int64_t staged = kStagedBytes / sum_bytes(job),
+                staged_rows = inputs * task_groups * (z.reach + 1);
+  const int64_t most_positions =
+      larger(smaller(staged / staged_rows, staged / 4 / sum_rows), kFewestPositions);
+  const int64_t widest = y.count > 1 ? 256 : smaller<int64_t>(most_positions, 2048);
+  x.tiles = ceil_div(x.count, widest);
   x.tile = ceil_div(x.count, x.tiles);
+  if (y.count == 1 && x.tiles > 1)
+    x.tile = round_up(x.tile, block), x.tiles = ceil_div(x.count, x.tile);
   pitch = x.tile + x.reach;
 
-  // Tall tiles stage fewer rows twice, but their input and their sums have to stay in cache.
-  const int64_t sum_rows =
-      task_groups * smaller(outputs, kChannelsPerLine) * job.axis[0].stride * job.axis[1].stride;
-  const int64_t staged = kStagedBytes / sum_bytes(job);
-  const int64_t most_positions =
-      larger<int64_t>(smaller(staged / (inputs * task_groups), staged / 4 / sum_rows), 200);
   double least_work = INFINITY;
   for (int64_t rows = std::clamp<int64_t>(most_positions / pitch, 1, y.count); rows > 0; --rows) {
     const auto work_of = [&](int64_t height) {
-      return height == 0 ? 0
-                         : round_up(height * pitch - x.reach, block) + (y.reach * pitch + 64) / 8;
+      return height == 0
+                 ? 0
+                 : round_up(height * pitch - x.reach, sum_lanes(job)) + (y.reach * pitch + 64) / 8;
     };
     const double work = y.count / rows * work_of(rows) + work_of(y.count % rows);
     if (work < least_work) least_work = work, y.tile = rows;
     if (work > 2 * least_work) break;
   }
   y.tiles = ceil_div(y.count, y.tile);
-  positions = round_up(y.tile * pitch, block);
-  // An odd number of cache lines, so that the channels spread over the cache's sets.
-  plane = round_up(positions + y.reach * pitch + x.reach, 32) + 16;
+  z.tile = 1, z.tiles = z.count;
+  positions = round_up(y.tile * pitch - x.reach, sum_lanes(job));
+  sums_pitch = odd_pitch(positions + 1);
+  slice = round_up(positions + y.reach * pitch + x.reach, sum_lanes(job));
+  plane = odd_pitch(slice * (z.reach + 1));
 
-  const int64_t tiles = job.input.batch * x.tiles * y.tiles * ceil_div(job.groups, task_groups);
-  const int64_t parts = task_groups > 1 ? 1 : ceil_div(4 * thread_count(), tiles);
-  task_channels = round_up(ceil_div(outputs, parts), kChannelsPerLine);
+  // Channels are cut into parts only where that leaves the threads less to wait for.
+  const int64_t tiles =
+      job.input.batch * x.tiles * y.tiles * z.tiles * ceil_div(job.groups, task_groups);
+  const int64_t threads = thread_count();
+  const int64_t parts =
+      task_groups > 1 || tiles >= 8 * threads ? 1 : threads / std::gcd(tiles, threads);
+  task_channels = round_up(ceil_div(outputs, parts), kChunk);
 }
 
 template <class Real>
 std::vector<PhaseClass<Real>> phase_classes(const ConvTranspose& job, const DirectTiling& tiling) {
-  struct Members {
-    Phase x, y;
-    std::vector<std::vector<int64_t>> taps;
-  };
-  std::vector<Members> members;
+  const std::vector<AxisClass> along[] = {axis_classes(job.axis[0]), axis_classes(job.axis[1]),
+                                          axis_classes(job.axis[2])};
+  const int64_t reach[] = {tiling.x.reach, tiling.y.reach, tiling.z.reach};
+  const int64_t pitch[] = {1, tiling.pitch, tiling.slice};
   std::vector<PhaseClass<Real>> classes;
-  const int64_t across = job.axis[0].stride;
-  for (int64_t phase = 0; phase < across * job.axis[1].stride; ++phase) {
-    const Phase x(job.axis[0], phase % across), y(job.axis[1], phase / across);
-    size_t i = 0;
-    while (i < members.size() && (members[i].x.shift != x.shift || members[i].y.shift != y.shift))
-      ++i;
-    if (i == members.size()) members.push_back({x, y, {}}), classes.emplace_back();
-    classes[i].phases.push_back(phase);
-    auto& taps = members[i].taps.emplace_back();
-    for (const int64_t ty : y.tap) {
-      for (const int64_t tx : x.tap) {
-        taps.push_back(ty * job.weight.stride[1] + tx * job.weight.stride[0]);
-      }
-    }
-  }
-  for (size_t i = 0; i < classes.size(); ++i) {
-    for (int64_t c = 0; c < tiling.inputs; ++c) {
-      for (const int64_t up : members[i].y.shift) {
-        for (const int64_t left : members[i].x.shift) {
-          classes[i].offsets.push_back(c * tiling.plane + (tiling.y.reach - up) * tiling.pitch +
-                                       tiling.x.reach - left);
-        }
-      }
-    }
-    pack_weights(job, members[i].taps, classes[i]);
-  }
+  for_each_combination(
+      [&](int a) { return along[a].size(); },
+      [&](auto which) {
+        const AxisClass* axes[] = {&along[0][which[0]], &along[1][which[1]], &along[2][which[2]]};
+        const auto shift_count = [&](int a) { return axes[a]->shifts.size(); };
+        PhaseClass<Real>& phases = classes.emplace_back();
+        std::vector<int64_t> taps;
+        for_each_combination([&](int a) { return axes[a]->phases.size(); },
+                             [&](auto member) {
+                               int64_t& phase = phases.phases.emplace_back();
+                               for (int a = kMaxRank - 1; a >= 0; --a)
+                                 phase = phase * job.axis[a].stride + axes[a]->phases[member[a]];
+                               for_each_combination(shift_count, [&](auto k) {
+                                 int64_t& tap = taps.emplace_back();
+                                 for (int a = 0; a < kMaxRank; ++a)
+                                   tap += axes[a]->taps[member[a]][k[a]] * job.weight.stride[a];
+                               });
+                             });
+        const int64_t rows = smaller<int64_t>(job.weight.channels, kChunk) * phases.phases.size();
+        phases.block_rows = direct_block_rows(rows);
+        phases.chunk_blocks = ceil_div(rows, phases.block_rows);
+        phases.block_size = 0;
+        for_each_combination(shift_count, [&](auto k) {
+          Term& term = phases.terms.emplace_back(Term{phases.block_size, 0});
+          for (int a = 0; a < kMaxRank; ++a)
+            term.right += (reach[a] - axes[a]->shifts[k[a]]) * pitch[a];
+          phases.block_size += tiling.inputs * phases.block_rows;
+        });
+        pack_weights(job, taps, phases);
+      });
   return classes;
 }
 
 template std::vector<PhaseClass<float>> phase_classes(const ConvTranspose&, const DirectTiling&);
 template std::vector<PhaseClass<double>> phase_classes(const ConvTranspose&, const DirectTiling&);
 
-double DirectTiling::cycles(const ConvTranspose& job) const {
-  const View &input = job.input, &out = job.output;
-  const int64_t phases = job.axis[0].stride * job.axis[1].stride;
-  int64_t class_rows = job.weight.channels;
+Work DirectTiling::work(const ConvTranspose& job) const {
+  const View &input = job.input, &weight = job.weight, &out = job.output;
+  const int64_t lanes = sum_lanes(job), vectors = positions / lanes;
+  int64_t class_rows = smaller<int64_t>(weight.channels, kChunk);
   for (const ConvAxis& axis : job.axis) {
     if (axis.kernel % axis.stride == 0 && axis.dilation == 1) class_rows *= axis.stride;
   }
-  // With too few rows, each multiplication waits for the one before.
-  const double per_product = class_rows < 3 ? 1.4 / kLanes<float> : 0.52 / kLanes<float>;
-  // Outputs are transposed if channels-last, and interleaved one by one at a long stride.
-  const double widths = sum_bytes(job) / 4;
-  const double per_output =
-      (out.channel_stride == 1) * 0.5 * widths + (job.axis[0].stride > 2) * 1.4;
-  const double per_tile =
-      widths * (elements_of(job.weight) * positions * per_product + 0.7 * input.channels * plane) +
-      out.channels * (36.0 * y.tile * job.axis[1].stride + 19.0 * phases * positions / block);
-  const double tiles = static_cast<double>(input.batch) * x.tiles * y.count / y.tile;
-  return tiles * per_tile + elements_of(out) * per_output + 3.7 * elements_of(job.weight) +
-         700 * phases + 350.0 * job.groups;
+  const int block_rows = direct_block_rows(class_rows);
+  const double tiles = 1.0 * input.batch * x.count / x.tile * y.count / y.tile * z.count;
+  const double parts = ceil_div(weight.channels, task_channels);
+  const double sum_rows = 1.0 * out.channels * phase_count(job);
+  const double staged = parts * input.channels * (z.reach + 1);
+  const double output_rows = elements_of(out) / out.size[0] * x.tiles;
+  const int passes = 2 + 2 * (out.channel_stride == 1) + (job.axis[0].stride > 2);
+  Work work;
+  work.products = tiles * elements_of(weight) / block_rows * product_steps(block_rows, vectors);
+  work.vectors = (tiles * staged * slice + passes * elements_of(out)) / lanes;
+  work.elements = 2 * elements_of(weight) + 4 * tiles * staged * (y.tile + y.reach);
+  work.calls = tiles * sum_rows / block_rows * ceil_div(vectors, direct_block_vectors(block_rows)) +
+               output_rows * (job.axis[0].stride > 2 ? 2 : 0.5) + 4.0 * phase_count(job);
+  work.tasks =
+      1.0 * input.batch * x.tiles * y.tiles * z.tiles * parts * ceil_div(job.groups, task_groups);
+  return work;
 }
 
-double direct_cycles(const ConvTranspose& job) {
-  constexpr int64_t kLongestStride = 32, kLongestReach = 256;
+Work direct_work(const ConvTranspose& job) {
+  constexpr int64_t kMostPhases = 1024, kLongestReach = 1024, kMostStaged = 1 << 26;
+  double phases = 1, staged = job.input.channels / job.groups;
   for (const ConvAxis& axis : job.axis) {
-    if (axis.stride > kLongestStride || axis.kernel * axis.dilation > kLongestReach)
-      return INFINITY;
+    if (axis.kernel * axis.dilation > kLongestReach) return kImpossible;
+    phases *= axis.stride;
+    staged *= (axis.kernel - 1) * axis.dilation / axis.stride + 1;
   }
-  const DirectTiling tiling(job);
-  return tiling.inputs * tiling.plane > INT32_MAX ? INFINITY : tiling.cycles(job);
+  return phases > kMostPhases || staged > kMostStaged ? kImpossible : DirectTiling(job).work(job);
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -8,12 +8,8 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int kRunPixels = 6, kPanelVectors = 2;
-
-int64_t panel_width(const ConvTranspose& job) {
-  const int widest = kPanelVectors * sum_lanes(job);
-  return job.weight.channels >= widest ? widest : sum_lanes(job);
-}
+constexpr int kRunPixels = 6, kPanelVectors = kWideRows >= kRunPixels ? kMostVectors : kTallVectors;
+static_assert(block_rows(kPanelVectors) >= kRunPixels);
 
 // Output pixels x, x + stride and so on, which read neighbouring pixels of the input.
 struct Run {
@@ -24,7 +20,7 @@ struct Run {
 std::vector<Run> runs_along_x(const ConvTranspose& job, const AxisTerms& terms) {
   const int64_t stride = job.axis[0].stride, width = job.output.size[0];
   const auto same_taps = [&](int64_t a, int64_t b) {
-    return terms[a].count == terms[b].count && terms[a].first.tap == terms[b].first.tap;
+    return terms[a].count == terms[b].count && terms[a].first.right == terms[b].first.right;
   };
   std::vector<Run> runs;
   for (int64_t phase = 0; phase < smaller(stride, width); ++phase) {
@@ -48,146 +44,127 @@ class PanelLayer {
       : job_(job),
         inputs_(job.input.channels / job.groups),
         outputs_(job.weight.channels),
-        x_(job, 0, inputs_ * kWidth),
-        y_(job, 1, inputs_ * kWidth * job.axis[0].kernel),
+        vectors_(smaller<int64_t>(kPanelVectors, outputs_ / kCount)),
+        x_(job, 0, tap_stride()),
         runs_(runs_along_x(job, x_)),
-        panel_width_(panel_width(job)),
-        panels_(ceil_div(outputs_, panel_width_)),
-        panel_size_(job.weight.pixels() * inputs_ * kWidth),
+        panels_(ceil_div(outputs_, vectors_ * kCount)),
+        panel_size_(job.weight.pixels() * tap_stride()),
         weights_(job.groups * panels_ * panel_size_),
         bias_(bias_or_zeros<Real>(job)) {
+    const std::vector<int64_t> taps = tap_offsets(job.weight);
     parallel_for(job.groups * panels_, panel_size_, [&](int64_t first, int64_t last) {
-      for (int64_t panel = first; panel < last; ++panel) pack(panel);
+      for (int64_t panel = first; panel < last; ++panel) pack(panel, taps);
     });
   }
 
-  void sum_row(const Real* image, int64_t y, Real* sums) const {
+  int64_t tap_stride() const { return inputs_ * vectors_ * kCount; }
+
+  void sum_row(const Real* image, const std::vector<Term>& rows, Real* sums) const {
+    const int64_t channels = job_.output.channels, step = job_.axis[0].stride * channels;
+    std::vector<Term> terms(rows.size() * job_.axis[0].kernel);
     for (int64_t number = 0; number < job_.groups * panels_; ++number) {
       const Panel panel = panel_at(number);
       const int64_t channel = panel.group * outputs_ + panel.first;
-      const Operands operands{image + panel.group * inputs_ * job_.input.channel_stride,
-                              weights_.get() + number * panel_size_, bias_.data() + channel,
-                              sums + channel};
+      Product<Real> product{image + panel.group * inputs_ * job_.input.channel_stride,
+                            job_.input.stride[0],
+                            1,
+                            weights_.get() + number * panel_size_,
+                            vectors_ * kCount,
+                            nullptr,
+                            step,
+                            inputs_};
+      product.terms = terms.data();
+      product.column_bias = bias_.data() + channel;
       for (const Run run : runs_) {
-        visit_constant<kPanelVectors, 1>(panel.vectors, [&](auto vectors) {
-          visit_constant<kRunPixels, 5, 4, 3, 2, 1>(run.pixels, [&](auto pixels) {
-            multiply<decltype(pixels)::value, decltype(vectors)::value>(operands, run.x, y);
-          });
-        });
+        Term* next = terms.data();
+        for (const Term row : rows) x_.for_each(run.x, row, [&](Term term) { *next++ = term; });
+        product.term_count = next - terms.data();
+        product.sums = sums + run.x * channels + channel;
+        for (int p = 0; p < run.pixels; ++p) {
+          for (int i = 0; i < panel.vectors * kCount; i += kCacheLine / sizeof(Real)) {
+            prefetch(product.sums, p * step + i);
+          }
+        }
+        multiply_block(product, run.pixels, panel.vectors);
       }
     }
   }
 
  private:
-  static constexpr int kCount = kLanes<Real>, kWidth = kPanelVectors * kCount;
+  static constexpr int kCount = kLanes<Real>;
 
   struct Panel {
     int64_t group, first;
     int vectors;
   };
 
-  struct Operands {
-    const Real *image, *weights, *bias;
-    Real* sums;
-  };
-
   // A group's last panel overlaps the one before, rather than running past the end.
   Panel panel_at(int64_t number) const {
-    const int64_t first = number % panels_ * panel_width_;
-    const int vectors = outputs_ - first > kCount ? panel_width_ / kCount : 1;
+    const int64_t first = number % panels_ * vectors_ * kCount;
+    const int vectors = smaller(vectors_, ceil_div(outputs_ - first, kCount));
     return {number / panels_, smaller(first, outputs_ - vectors * kCount), vectors};
   }
 
-  void pack(int64_t number) const {
+  void pack(int64_t number, const std::vector<int64_t>& taps) const {
     const View& weight = job_.weight;
     const Panel panel = panel_at(number);
     const int64_t step = weight.channel_stride;
     for (int64_t c = 0; c < inputs_; ++c) {
       const auto* filters =
           static_cast<const Real*>(weight.at(panel.group * inputs_ + c, panel.first));
-      Real* target = weights_.get() + number * panel_size_ + c * kWidth;
-      for (int64_t ty = 0; ty < weight.size[1]; ++ty) {
-        for (int64_t tx = 0; tx < weight.size[0]; ++tx, target += inputs_ * kWidth) {
-          const Real* tap = filters + ty * weight.stride[1] + tx * weight.stride[0];
-          for (int v = 0; v < panel.vectors; ++v, tap += kCount * step) {
-            Vec<Real> values;
-            gather<1, Real>([&](int i) { return tap + i * step; }, &values);
-            store(target + v * kCount, values);
-          }
+      Real* target = weights_.get() + number * panel_size_ + c * vectors_ * kCount;
+      for (const int64_t tap : taps) {
+        for (int i = 0; i < panel.vectors * kCount; i += kCount) {
+          store(target + i, load_apart(filters + tap + i * step, step));
         }
+        target += tap_stride();
       }
-    }
-  }
-
-  template <int Pixels, int Vectors>
-  __attribute__((noinline)) void multiply(const Operands& operands, int64_t x, int64_t y) const {
-    const int64_t inputs = inputs_, pixel_step = job_.input.stride[0];
-    Vec<Real> sums[Pixels][Vectors];
-    PHI_UNROLL
-    for (int i = 0; i < Pixels * Vectors; ++i) {
-      sums[i / Vectors][i % Vectors] = load(operands.bias + i % Vectors * kCount);
-    }
-    x_.for_each(x, y_, y, [&](Term term) PHI_LAMBDA {
-      const Real *pixels = operands.image + term.pixel, *weights = operands.weights + term.tap;
-#pragma GCC unroll 2
-      for (int64_t c = 0; c < inputs; ++c, weights += kWidth) {
-        Vec<Real> weight[Vectors];
-        PHI_UNROLL
-        for (int v = 0; v < Vectors; ++v) weight[v] = load(weights + v * kCount);
-        PHI_UNROLL
-        for (int i = 0; i < Pixels * Vectors; ++i) {
-          sums[i / Vectors][i % Vectors] +=
-              pixels[i / Vectors * pixel_step + c] * weight[i % Vectors];
-        }
-      }
-    });
-    const int64_t channels = job_.output.channels, step = job_.axis[0].stride * channels;
-    const int64_t next_row = job_.output.stride[1];
-    Real* target = operands.sums + x * channels;
-    PHI_UNROLL
-    for (int i = 0; i < Pixels * Vectors; ++i) {
-      if (i % Vectors == 0) prefetch(target + i / Vectors * step, next_row);
-      store(target + i / Vectors * step + i % Vectors * kCount, sums[i / Vectors][i % Vectors]);
     }
   }
 
   const ConvTranspose& job_;
   const int64_t inputs_, outputs_;  // channels of a group
-  const AxisTerms x_, y_;
+  const int64_t vectors_;           // of a whole panel
+  const AxisTerms x_;
   const std::vector<Run> runs_;
-  const int64_t panel_width_, panels_;  // of a group
-  const int64_t panel_size_;            // in weights
-  const Scratch<Real> weights_;         // [group, panel, tap, input channel, kWidth]
+  const int64_t panels_;         // of a group
+  const int64_t panel_size_;     // in weights
+  const Scratch<Real> weights_;  // [group, panel, tap, input channel, output channel]
   const std::vector<Real> bias_;
 };
 
 template <class Real>
 int32_t convolve(const ConvTranspose& job) {
   const PanelLayer<Real> layer(job);
-  return convolve_rows<Real>(job, panels_cycles(job),
-                             [&](const void* image, int64_t y, Real* sums) {
-                               layer.sum_row(static_cast<const Real*>(image), y, sums);
+  return convolve_rows<Real>(job, layer.tap_stride(), panels_work(job).cycles(),
+                             [&](const void* image, const std::vector<Term>& rows, Real* sums) {
+                               layer.sum_row(static_cast<const Real*>(image), rows, sums);
                              });
 }
 
 }  // namespace
 
-double panels_cycles(const ConvTranspose& job) {
+Work panels_work(const ConvTranspose& job) {
   const View &input = job.input, &weight = job.weight, &out = job.output;
   const int lanes = sum_lanes(job);
   if (input.element_bytes != sum_bytes(job) || (input.channels > 1 && input.channel_stride != 1) ||
       out.channel_stride != 1 || weight.channels < lanes) {
-    return INFINITY;
+    return kImpossible;
   }
-  const int64_t vectors = ceil_div(weight.channels, lanes);
-  const int64_t panels = ceil_div(weight.channels, panel_width(job));
-  const int64_t short_runs =
-      1 + (job.axis[0].kernel - 1) * job.axis[0].dilation / job.axis[0].stride;
-  const double per_row = input.size[0] * (0.28 * vectors + 0.44 * panels) + short_runs * panels;
-  const double rows =
-      static_cast<double>(input.batch) * input.size[1] * input.channels * weight.pixels();
-  const double pixels = static_cast<double>(out.batch) * out.pixels() * job.groups;
-  return rows * per_row + pixels * (2 * vectors + 7 * panels) + 11 * elements_of(weight) / lanes;
+  const ConvAxis& x = job.axis[0];
+  const int64_t vectors = ceil_div(weight.channels, lanes),
+                panels = ceil_div(vectors, kPanelVectors);
+  const int64_t edge_runs = smaller((x.kernel - 1) * x.dilation / x.stride, input.size[0] - 1);
+  const int64_t inner = input.size[0] - edge_runs, runs = ceil_div(inner, kRunPixels);
+  const double per_row =
+      runs * product_steps(ceil_div(inner, runs), vectors) + edge_runs * product_steps(1, vectors);
+  Work work;
+  work.products = per_row * elements_of(input) / input.size[0] * weight.pixels();
+  work.vectors = (elements_of(out) + elements_of(weight)) / lanes;
+  work.elements = weight.channel_stride == 1 ? 0 : elements_of(weight);
+  work.tasks = output_rows(job);
+  work.calls = work.tasks * job.groups * panels * x.stride * (runs + edge_runs);
+  return work;
 }
 
 int32_t conv_panels(const ConvTranspose& job) {

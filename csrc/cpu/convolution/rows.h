@@ -9,14 +9,8 @@
 
 namespace torch_phi::PHI_TARGET {
 
-// An input pixel that adds to an output pixel, and its tap, as offsets.
-struct Term {
-  int64_t pixel, tap;
-
-  PHI_INLINE Term operator+(Term other) const { return {pixel + other.pixel, tap + other.tap}; }
-};
-
-// The terms of each output pixel along one axis. They lie evenly apart, by the same step for all.
+// The terms of each output pixel along one axis: on the left an input pixel's offset, and on the
+// right its tap's. They lie evenly apart, by the same step for all.
 class AxisTerms {
  public:
   struct Terms {
@@ -25,27 +19,24 @@ class AxisTerms {
   };
 
   AxisTerms(const ConvTranspose& job, int a, int64_t tap_stride) : terms_(job.output.size[a]) {
+    for (int inner = 0; inner < a; ++inner) tap_stride *= job.axis[inner].kernel;
     for (int64_t o = 0; o < job.output.size[a]; ++o) {
       Terms& own = terms_[o];
       for_each_contribution(job.axis[a], job.input.size[a], o, [&](int64_t i, int64_t t) {
         const Term term{i * job.input.stride[a], t * tap_stride};
         if (own.count == 0) own.first = term;
-        if (own.count++ == 1) step_ = {term.pixel - own.first.pixel, term.tap - own.first.tap};
+        if (own.count++ == 1) step_ = {term.left - own.first.left, term.right - own.first.right};
       });
     }
   }
 
   const Terms& operator[](int64_t o) const { return terms_[o]; }
 
-  // Calls body(term) with the sum of each term of pixel x and each of pixel y of the other axis.
+  // Calls body(term) with the sum of `outer` and each term of pixel o.
   template <class Body>
-  PHI_INLINE void for_each(int64_t x, const AxisTerms& down, int64_t y, Body body) const {
-    const Terms &columns = terms_[x], &rows = down.terms_[y];
-    Term row = rows.first + columns.first;
-    for (int64_t r = rows.count; r > 0; --r, row = row + down.step_) {
-      Term term = row;
-      for (int64_t c = columns.count; c > 0; --c, term = term + step_) body(term);
-    }
+  PHI_INLINE void for_each(int64_t o, Term outer, Body body) const {
+    Term term = outer + terms_[o].first;
+    for (int64_t rest = terms_[o].count; rest > 0; --rest, term = term + step_) body(term);
   }
 
  private:
@@ -60,22 +51,47 @@ std::vector<Real> bias_or_zeros(const ConvTranspose& job) {
   return bias;
 }
 
-// sum_row(image, y, sums) gives the sums of output row y for one image of the batch.
+// The filters of a depthwise layer.
 template <class Real>
-int32_t convolve_rows(const ConvTranspose& job, double cycles,
-                      c10::function_ref<void(const void*, int64_t, Real*)> sum_row) {
+std::vector<Real> by_tap_and_channel(const View& weight) {
+  std::vector<Real> packed(weight.pixels() * weight.batch);
+  Real* target = packed.data();
+  for (const int64_t tap : tap_offsets(weight)) {
+    const auto* filters = static_cast<const Real*>(weight.data) + tap;
+    for (int64_t c = 0; c < weight.batch; ++c) *target++ = filters[c * weight.batch_stride];
+  }
+  return packed;
+}
+
+inline int64_t output_rows(const ConvTranspose& job) {
+  return job.output.batch * job.output.size[1] * job.output.size[2];
+}
+
+// sum_row(image, terms, sums) gives the sums of an output row of one image of the batch, from the
+// row's terms along y and z. Packed taps lie `tap_stride` apart.
+template <class Real>
+int32_t convolve_rows(
+    const ConvTranspose& job, int64_t tap_stride, double cycles,
+    c10::function_ref<void(const void*, const std::vector<Term>&, Real*)> sum_row) {
   const View& out = job.output;
-  const int64_t height = out.size[1], rows = out.batch * height,
-                length = out.size[0] * out.channels;
+  const int64_t rows = output_rows(job), length = out.size[0] * out.channels;
+  const AxisTerms down(job, 1, tap_stride), deep(job, 2, tap_stride);
   const bool in_place = out.dtype == kDtypeOf<Real>;
   SharedMax largest;
   parallel_for(rows, cycles / rows, [&](int64_t first, int64_t last) {
     Epilogue<Real> epilogue(job);
     const Scratch<Real> staged(in_place ? 0 : length);
+    std::vector<Term> terms;
     for (int64_t row = first; row < last; ++row) {
+      Digits digits{row};
+      const int64_t y = digits.take(out.size[1]), z = digits.take(out.size[2]);
+      terms.clear();
+      deep.for_each(z, {}, [&](Term slice) {
+        down.for_each(y, slice, [&](Term term) { terms.push_back(term); });
+      });
       void* target = out.at(0, 0, row * length);
       Real* sums = in_place ? static_cast<Real*>(target) : staged.get();
-      sum_row(job.input.at(row / height, 0), row % height, sums);
+      sum_row(job.input.at(digits.rest, 0), terms, sums);
       epilogue.apply(sums, length);
       if (!in_place) copy_matrix(matrix(sums, 0, 1), {target, out.dtype, 0, 1}, 1, length);
     }

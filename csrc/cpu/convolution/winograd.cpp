@@ -13,7 +13,6 @@ namespace {
 using namespace winograd;
 
 constexpr int kDepthStep = 128, kCount = kLanes<float>, kLine = kCacheLine / sizeof(float);
-static_assert(kPanel == 2 * kCount && kDepthStep % kCount == 0);
 
 class WinogradWorker {
  public:
@@ -22,6 +21,7 @@ class WinogradWorker {
         job_(job),
         tiling_(tiling),
         depth_(tiling.depth),
+        tile_pitch_(odd_pitch(depth_)),
         panel_(depth_ * kPanel),
         run_width_(smaller(tiling.across, tiling.task_tiles) * kOut + 1),
         patch_(kIn * run_width_ * depth_),
@@ -43,6 +43,7 @@ class WinogradWorker {
     transform_inputs(task);
     for (int64_t c = task.first_channel; c < task.last_channel; c += kPanel) {
       const int channels = smaller<int64_t>(kPanel, task.last_channel - c);
+      vectors_ = ceil_div(channels, kCount);
       read_taps(task, c, channels);
       multiply_panel(task);
       write_outputs(task, task.group * job_.weight.channels + c, channels);
@@ -55,9 +56,9 @@ class WinogradWorker {
   Epilogue<float> epilogue;
 
  private:
-  // From one point to the next. The extra line spreads the points over the cache's sets.
-  int64_t input_pitch() const { return tiling_.task_tiles * depth_ + kLine; }
-  int64_t product_pitch() const { return (tiling_.task_tiles + 1) * kPanel; }
+  // From one point to the next.
+  int64_t input_pitch() const { return odd_pitch(tiling_.task_tiles * tile_pitch_); }
+  int64_t product_pitch() const { return odd_pitch(tiling_.task_tiles * kPanel); }
 
   // Calls body(t, count, n, y, x) for each run of the task's tiles that lie side by side.
   template <class Body>
@@ -90,9 +91,9 @@ class WinogradWorker {
 
   void transform_inputs(const Task& task) {
     const int64_t depth = depth_, row_pitch = run_width_ * depth, pitch = input_pitch();
-    const auto slot = [&](int64_t t) { return inputs_.get() + block_slot(t, depth); };
+    const auto slot = [&](int64_t t) { return inputs_.get() + t * tile_pitch_; };
     const auto transform = [=](const float* pixels, float* target, Ints kept) {
-      for (int64_t c = 0; c < depth; c += kCount, pixels += kCount, target += kBlock * kCount) {
+      for (int64_t c = 0; c < depth; c += kCount, pixels += kCount, target += kCount) {
         transform_tile<kIn>(
             [](auto& line) PHI_LAMBDA { transform_input(line); },
             [&](int y, int x) PHI_LAMBDA { return load(pixels + y * row_pitch + x * depth); },
@@ -113,7 +114,6 @@ class WinogradWorker {
         transform(patch_.get() + t * kOut * depth, slot(first + t), uneven ? Ints{} : ~Ints{});
       }
     });
-    for (int64_t t = task.tiles; t % kBlock != 0; ++t) transform(patch_.get(), slot(t), Ints{});
   }
 
   // The filter a + b p of one axis at point p, made in `spare` unless it is a or b itself.
@@ -121,9 +121,9 @@ class WinogradWorker {
     if (point == 0 || taps == 1) return a;
     if (point == kIn - 1) return b;
     const float p = kPoints[point];
-    for (int64_t i = 0, count = panel_; i < count; i += kPanel) {
-      store(spare + i, load(a + i) + p * load(b + i));
-      store(spare + i + kCount, load(a + i + kCount) + p * load(b + i + kCount));
+    for (int64_t row = 0, count = panel_, width = vectors_ * kCount; row < count; row += kPanel) {
+      for (int64_t i = row; i < row + width; i += kCount)
+        store(spare + i, load(a + i) + p * load(b + i));
     }
     return spare;
   }
@@ -139,16 +139,19 @@ class WinogradWorker {
     for (int64_t c = 0; c < inputs; ++c) {
       const auto* filters =
           static_cast<const float*>(weight.at(task.group * inputs + c, first_channel));
-      for (const int64_t offset : filter) prefetch(filters + offset, 3 * weight.batch_stride);
+      for (int i = 0; i < channels; ++i) prefetch(filters + filter[i], 3 * weight.batch_stride);
       for (int ty = 0; ty < task.y.taps; ++ty) {
         for (int tx = 0; tx < task.x.taps; ++tx) {
           const float* tap =
               filters + task.y.tap[ty] * weight.stride[1] + task.x.tap[tx] * weight.stride[0];
-          PHI_UNROLL
-          for (int half = 0; half < kPanel; half += kCount) {
+          for (int first = 0; first < channels; first += kCount) {
             Floats values;
-            gather<1, float>([&](int i) { return tap + filter[half + i]; }, &values);
-            store(panel(2 * ty + tx) + c * kPanel + half, values);
+            if (weight.channel_stride == 1 && first + kCount <= channels) {
+              values = load(tap + first);
+            } else {
+              gather<1, float>([&](int i) { return tap + filter[first + i]; }, &values);
+            }
+            store(panel(2 * ty + tx) + c * kPanel + first, values);
           }
         }
       }
@@ -168,12 +171,11 @@ class WinogradWorker {
         }
         const float* weights = evaluate(left, right, task.x.taps, j, panel(6));
         const float* tiles = inputs_.get() + (i * kIn + j) * input_pitch();
-        for (int64_t t = 0; t < task.tiles; t += kBlock) {
-          // In steps, so that rounding errors do not grow with the depth.
-          for (int64_t k = 0; k < depth_; k += kDepthStep) {
-            multiply_block(tiles + t * depth_ + k * kBlock, weights + k * kPanel,
-                           smaller<int64_t>(kDepthStep, depth_ - k), k > 0, products + t * kPanel);
-          }
+        // In steps, so that rounding errors do not grow with the depth.
+        for (int64_t k = 0; k < depth_; k += kDepthStep) {
+          multiply<float>({tiles + k, tile_pitch_, 1, weights + k * kPanel, kPanel, products,
+                           kPanel, smaller<int64_t>(kDepthStep, depth_ - k), /*adds=*/k > 0},
+                          task.tiles, vectors_);
         }
       }
     }
@@ -182,24 +184,18 @@ class WinogradWorker {
   // Adds the tile whose first output is (x, y) to the rows at `target`, tap by tap.
   void add_by_definition(const Task& task, int64_t n, int64_t y, int64_t x, float* target) {
     read_patch(n, task.group, task.y.origin + y, task.x.origin + x, kIn);
-    const int64_t depth = depth_;
-    for (int oy = 0; oy < kOut; ++oy, target += run_width_ * kPanel) {
-      Floats sums[kOut][2] = {};
-      for (int ty = 0; ty < task.y.taps; ++ty) {
-        for (int tx = 0; tx < task.x.taps; ++tx) {
-          const float* pixels = patch_.get() + ((oy + ty) * run_width_ + tx) * depth;
-          const float* weights = panel(2 * ty + tx);
-          for (int64_t c = 0; c < depth; ++c, weights += kPanel) {
-            PHI_UNROLL
-            for (int i = 0; i < 2 * kOut; ++i) {
-              sums[i / 2][i % 2] += pixels[i / 2 * depth + c] * load(weights + i % 2 * kCount);
-            }
-          }
-        }
+    Term terms[4];
+    Product<float> product{patch_.get(),  depth_, 1, weights_.get(), kPanel, target, kPanel, depth_,
+                           /*adds=*/true, terms,  0};
+    for (int ty = 0; ty < task.y.taps; ++ty) {
+      for (int tx = 0; tx < task.x.taps; ++tx) {
+        terms[product.term_count++] = {(ty * run_width_ + tx) * depth_, (2 * ty + tx) * panel_};
       }
-      PHI_UNROLL
-      for (int i = 0; i < 2 * kOut; ++i)
-        store(target + i * kCount, load(target + i * kCount) + sums[i / 2][i % 2]);
+    }
+    for (int row = 0; row < kOut; ++row) {
+      multiply(product, kOut, vectors_);
+      product.left += run_width_ * depth_;
+      product.sums += run_width_ * kPanel;
     }
   }
 
@@ -228,6 +224,7 @@ class WinogradWorker {
     for_each_run(task, [&](int64_t first, int64_t count, int64_t n, int64_t y, int64_t x) {
       Ints largest = largest_sums_;
       for (int64_t i = 0; i < count * kPanel; i += kCount) {
+        if (i % kPanel >= channels) continue;
         const float* products = products_.get() + first * kPanel + i;
         float* target = rows_.get() + i / kPanel * kOut * kPanel + i % kPanel;
         const Floats offset = load(bias + i % kPanel);
@@ -263,44 +260,55 @@ class WinogradWorker {
 
   const ConvTranspose& job_;
   const Tiling& tiling_;
-  const int64_t depth_, panel_, run_width_;
+  const int64_t depth_, tile_pitch_, panel_, run_width_;
   const Scratch<float> patch_;         // [row, pixel, channel]
-  const Scratch<float> inputs_;        // [point, block of tiles, ...]
+  const Scratch<float> inputs_;        // [point, tile, channel]
   const Scratch<float> weights_;       // panels: four taps, two half-evaluated, one evaluated
   const Scratch<float> products_;      // [point, tile, channel]
   const Scratch<float> rows_;          // [row, pixel, channel]
   const Scratch<int32_t> magnitudes_;  // of the patch's pixels
+  int vectors_;                        // of the panel in hand
   bool has_outlier_[kMostTiles];
   Ints largest_sums_{};
 };
 
 }  // namespace
 
-double winograd_cycles(const ConvTranspose& job) {
+Work winograd_work(const ConvTranspose& job) {
   // Errors grow with the sums, and a bounded activation does not.
   const bool is_bounded =
       job.activation == Activation::Tanh || job.activation == Activation::Sigmoid;
-  if (sums_doubles(job) || is_bounded) return INFINITY;
+  if (sums_doubles(job) || is_bounded ||
+      job.input.size[2] * job.output.size[2] * job.axis[2].kernel > 1 || job.axis[2].before > 0)
+    return kImpossible;
   double points = 1;  // of a tile, over all phases
-  for (const ConvAxis& axis : job.axis) {
+  for (const ConvAxis& axis : {job.axis[0], job.axis[1]}) {
     if (axis.dilation != 1 || axis.kernel <= axis.stride || axis.kernel > 2 * axis.stride)
-      return INFINITY;
+      return kImpossible;
     points *= (kIn - 2) * axis.stride + axis.kernel;
   }
   const Tiling tiling(job);
-  const double tiles = static_cast<double>(tiling.blocks) * tiling.task_tiles;
-  const double channels = round_up(job.weight.channels, kPanel), pairs = channels * tiling.depth;
-  const double products = points * pairs * (0.55 * tiles + 3.6 * tiling.blocks) / kCount;
-  const double transforms =
-      tiles * tiling.phases * (200.0 * tiling.depth / kCount + 27.0 * channels);
-  return job.groups * (products + transforms) + 0.8 * elements_of(job.output);
+  const int64_t vectors = ceil_div(job.weight.channels, kCount);
+  const double blocks = job.groups * tiling.blocks,
+               tiles = blocks * tiling.task_tiles * tiling.phases;
+  const double evaluated = blocks * points * tiling.depth;
+  constexpr double kPerTransform = 2 * kIn * kIn;
+  Work work;
+  work.products = evaluated * product_steps(tiling.task_tiles, vectors);
+  work.vectors = evaluated * vectors +
+                 tiles * kPerTransform * (1.5 * tiling.parts * tiling.depth / kCount + vectors);
+  work.elements = (job.weight.channel_stride != 1) * tiling.blocks * elements_of(job.weight) +
+                  (job.output.channel_stride != 1) * elements_of(job.output);
+  work.calls = 4 * tiles + work.products / (24 * smaller<int64_t>(tiling.depth, kDepthStep));
+  work.tasks = blocks * tiling.parts * tiling.phases;
+  return work;
 }
 
 int32_t conv_winograd(const ConvTranspose& job) {
   const Tiling tiling(job);
   const int64_t tasks = job.groups * tiling.blocks * tiling.parts * tiling.phases;
   SharedMax largest, largest_sum;
-  parallel_for(tasks, winograd_cycles(job) / tasks, [&](int64_t first, int64_t last) {
+  parallel_for(tasks, winograd_work(job).cycles() / tasks, [&](int64_t first, int64_t last) {
     WinogradWorker worker(job, tiling);
     for (int64_t number = first; number < last; ++number) {
       Digits digits{number};

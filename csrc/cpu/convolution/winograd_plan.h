@@ -1,7 +1,6 @@
 // How Winograd's method cuts a job into phases, tiles and tasks.
 #pragma once
 
-#include "cpu/convolution/block_product.h"
 #include "cpu/convolution/conv.h"
 #include "cpu/convolution/winograd_transforms.h"
 #include "cpu/parallel.h"
@@ -9,7 +8,8 @@
 namespace torch_phi::PHI_TARGET::winograd {
 
 constexpr int kMostTiles = 96;  // in a task
-static_assert(kMostTiles % kBlock == 0);
+constexpr int kPanelVectors = kRegisters == 32 ? 4 : 2,
+              kPanel = kPanelVectors * kLanes<float>;  // output channels
 
 // One axis of one phase. Its j-th output is
 //     tap[0] * input[origin + j] + tap[1] * input[origin + j + 1].
@@ -42,7 +42,7 @@ struct Tiling {
       : across(ceil_div(job.output.size[0], kOut * job.axis[0].stride)),
         down(ceil_div(job.output.size[1], kOut * job.axis[1].stride)),
         tiles(job.output.batch * across * down),
-        task_tiles(round_up(ceil_div(tiles, ceil_div(tiles, kMostTiles)), kBlock)),
+        task_tiles(ceil_div(tiles, ceil_div(tiles, kMostTiles))),
         blocks(ceil_div(tiles, task_tiles)),
         depth(round_up(job.input.channels / job.groups, kLanes<float>)),
         phases(job.axis[0].stride * job.axis[1].stride),

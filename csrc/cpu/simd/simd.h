@@ -147,6 +147,14 @@ PHI_INLINE void prefetch(const T* address, int64_t ahead) {
       reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead * sizeof(T)));
 }
 
+// The same, but only as far as the second cache.
+template <class T>
+PHI_INLINE void prefetch_far(const T* address, int64_t ahead) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead * sizeof(T)), 0,
+      2);
+}
+
 // The same for each line of `Size` bytes.
 template <int Size, class T>
 PHI_INLINE void prefetch_bytes(const T* address, int64_t ahead) {

@@ -14,14 +14,17 @@ template <class Real, class Index>
 struct Gather {
   ConvTranspose job;
   PointThreads<Index> threads;
-  Radix<Index> width, runs;
+  Raster<Index> raster;
+  Radix<Index> runs;
 
   PHI_DEVICE void operator()() const {
     const auto mine = threads.mine();
     if (mine.is_idle) return;
-    Index y = mine.point, group = mine.first_round;
-    const Index x = width.take(y), run = runs.take(group);
-    const int32_t largest = gather_pixel<Real>(job, mine.n, group, run, y, x);
+    Index place[kMaxRank], group = mine.first_round;
+    raster.split(mine.point, place);
+    const Index run = runs.take(group);
+    const int32_t largest =
+        gather_pixel<Real>(job, mine.n, group, run, place[2], place[1], place[0]);
     if (job.largest_bits) atomic_max(job.largest_bits, largest);
   }
 };
@@ -33,11 +36,11 @@ void launch_gather(const ConvTranspose& job, Runtime& runtime) {
   const PointThreads<Index> threads(out.batch, job.groups * runs, out.pixels(),
                                     {/*width=*/1, /*lanes=*/1, /*most_rounds=*/1});
   launch(threads_for(threads.count),
-         Gather<Real, Index>{job, threads, Radix<Index>(out.size[0]), Radix<Index>(runs)}, runtime);
+         Gather<Real, Index>{job, threads, Raster<Index>(out.size), Radix<Index>(runs)}, runtime);
 }
 
 bool fits_32_bits(const ConvTranspose& job) {
-  for (int a = 0; a < 2; ++a) {
+  for (int a = 0; a < kMaxRank; ++a) {
     const ConvAxis& axis = job.axis[a];
     const int64_t reach = (job.input.size[a] + 1) * axis.stride + axis.kernel * axis.dilation;
     if (reach > INT32_MAX / 2) return false;
@@ -63,6 +66,10 @@ void conv_transpose(const ConvTranspose& job, Runtime& runtime) {
 // With one input channel to a group there is no matrix product for cuDNN to be fast at.
 bool conv_beats_library(const ConvTranspose& job) {
   return depthwise_applies(job);
+}
+
+bool conv_backward(const ConvBackward&, Runtime&) {
+  return false;
 }
 
 Dtype conv_weight_type(const ConvTranspose& job) {

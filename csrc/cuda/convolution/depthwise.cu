@@ -178,6 +178,7 @@ bool depthwise_applies(const ConvTranspose& job) {
   const View &input = job.input, &out = job.output;
   bool applies = input.channels == job.groups && input.dtype == out.dtype &&
                  out.dtype != Dtype::Double && taps_of(job) <= kMostTaps;
+  applies &= input.size[2] * out.size[2] * job.axis[2].kernel == 1 && job.axis[2].before == 0;
   constexpr int64_t kLongestStep = 1 << 10;
   for (const ConvAxis& axis : job.axis) {
     applies &= axis.dilation == 1 && larger(axis.stride, axis.before) <= kLongestStep;

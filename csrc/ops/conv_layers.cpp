@@ -1,4 +1,5 @@
-// conv2d_transpose, its form with int16 filters, and the layer that fuse() makes of either.
+// The public transposed convolutions, the form with int16 filters, and the layer that fuse() makes
+// of either.
 #include <ATen/TensorOperators.h>
 #include <ATen/autocast_mode.h>
 #include <ATen/ops/batch_norm.h>
@@ -14,28 +15,19 @@ using at::Tensor;
 using c10::IntArrayRef;
 using Bias = std::optional<Tensor>;
 
-constexpr char kOp[] = "conv_transpose2d";
 constexpr double kLargestLevel = 32767;
 
-ConvOptions::Pair pair_of(const char* name, IntArrayRef values) {
-  TORCH_CHECK(values.size() == 1 || values.size() == 2, kOp, ": ", name,
-              " must be one number or (H, W), but got ", values);
-  return {values.front(), values.back()};
-}
-
 // As in torch, a channels-last weight also gives a channels-last result.
-bool gives_channels_last(const Tensor& input, const Tensor& weight, bool as_stock) {
-  if (as_stock) return stock::convolves_channels_last(input, weight);
-  return is_channels_last(input) ||
-         weight.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+bool gives_channels_last(const Tensor& input, const Tensor& weight) {
+  return is_channels_last(input) || weight.suggest_memory_format() != at::MemoryFormat::Contiguous;
 }
 
-Tensor batched(const Tensor& input) {
-  return input.dim() == 3 ? input.unsqueeze(0) : input;
+Tensor batched(const Tensor& input, int64_t rank) {
+  return input.dim() == rank + 1 ? input.unsqueeze(0) : input;
 }
 
 Tensor batched_as(const Tensor& input, const Tensor& out) {
-  return input.dim() == 3 ? out.squeeze(0) : out;
+  return input.dim() < out.dim() ? out.squeeze(0) : out;
 }
 
 Tensor autocast(const Tensor& tensor) {
@@ -44,16 +36,17 @@ Tensor autocast(const Tensor& tensor) {
   return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), tensor, device);
 }
 
-template <bool AsStock>
-Tensor conv2d_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
-                        IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
-                        int64_t groups, IntArrayRef dilation,
-                        std::optional<std::string_view> activation, std::string_view backend) {
+template <int Rank, bool AsStock>
+Tensor layer(const Tensor& input, const Tensor& weight, const Bias& bias, IntArrayRef stride,
+             IntArrayRef padding, IntArrayRef output_padding, int64_t groups, IntArrayRef dilation,
+             std::optional<std::string_view> activation, std::string_view backend) {
   ConvOptions options =
-      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
-  options.backend = parse_backend(kOp, backend, Backend::Native);
-  const Tensor x = autocast(batched(input));
-  options.channels_last = gives_channels_last(x, weight, AsStock);
+      ConvOptions::parse(Rank, stride, padding, output_padding, groups, dilation, activation);
+  options.backend = parse_backend(options.op_name(), backend, Backend::Native);
+  check_weight(weight, Rank);
+  const Tensor x = autocast(batched(input, Rank));
+  options.channels_last =
+      AsStock ? stock::convolves_channels_last(x, weight, options) : gives_channels_last(x, weight);
   const bool ours = is_floating(x.scalar_type()) || options.backend == Backend::Native;
   const auto run = ours ? conv_transpose : conv_transpose_by_aten;
   return batched_as(input, run(x, autocast(weight), bias ? autocast(*bias) : Bias(), options));
@@ -99,11 +92,12 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
     IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
     IntArrayRef dilation, std::optional<std::string_view> activation, const Bias& x_max) {
   ConvOptions options =
-      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
+      ConvOptions::parse(2, stride, padding, output_padding, groups, dilation, activation);
+  check_weight(filter, 2);
   const Tensor weight = dequantized(filter, filter_max, input);
   if (bias) check_floating("conv_transpose2d_int16", "bias", *bias);
-  Tensor x = batched(input);
-  options.channels_last = gives_channels_last(x, filter, false);
+  Tensor x = batched(input, 2);
+  options.channels_last = gives_channels_last(x, filter);
   if (x_max) {
     const Tensor range = range_from("x_max", *x_max, input).detach().clamp_min(0);
     x = to_levels(x, range).mul_(range / kLargestLevel);
@@ -126,17 +120,17 @@ struct Norm {
     if (gain) factor = factor * *gain;
     const Tensor offset = (bias ? bias->to(wide) - mean : -mean.to(wide)) * factor;
     bias = shift ? offset + *shift : offset;
-    weight = (weight.unflatten(0, {groups, -1}) * factor.view({groups, 1, -1, 1, 1})).flatten(0, 1);
+    const Tensor by_group = along_channels(factor, weight.dim() - 2).unflatten(0, {groups, 1, -1});
+    weight = (weight.unflatten(0, {groups, -1}) * by_group).flatten(0, 1);
   }
 };
 
 // A norm takes one pass, over the weights or over the result. Unknown sizes count as large.
 bool has_fewer_weights_than_outputs(const Tensor& input, const Tensor& weight,
                                     const ConvOptions& options) {
-  if (input.dim() != 4 || weight.dim() != 4) return false;
-  const c10::SymInt outputs = input.sym_size(0) * weight.sym_size(1) * options.groups *
-                              input.sym_size(2) * options.stride[0] * input.sym_size(3) *
-                              options.stride[1];
+  if (input.dim() != weight.dim()) return false;
+  c10::SymInt outputs = input.sym_size(0) * weight.sym_size(1) * options.groups;
+  for (int64_t a = 0; a < options.rank(); ++a) outputs *= input.sym_size(2 + a) * options.stride[a];
   return weight.sym_numel().maybe_as_int().value_or(0) <=
          outputs.maybe_as_int().value_or(INT64_MAX);
 }
@@ -149,19 +143,23 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
                     std::optional<std::string_view> activation, const Bias& mean,
                     const Bias& variance, const Bias& gain, const Bias& shift, double eps,
                     const Bias& filter_max) {
+  const int64_t rank = std::clamp<int64_t>(given_weight.dim() - 2, 1, kMaxRank);
+  check_weight(given_weight, rank);
   ConvOptions options =
-      ConvOptions::parse(stride, padding, output_padding, groups, dilation, activation);
-  const Tensor x = autocast(batched(input));
+      ConvOptions::parse(rank, stride, padding, output_padding, groups, dilation, activation);
+  const Tensor x = autocast(batched(input, rank));
   const at::ScalarType type = x.scalar_type();
-  options.channels_last = stock::convolves_channels_last(x, given_weight);
+  options.channels_last = stock::convolves_channels_last(x, given_weight, options);
   Tensor weight = filter_max ? dequantized(given_weight, *filter_max, input) : given_weight;
   Bias bias = given_bias;
-  TORCH_CHECK(filter_max || type == weight.scalar_type() || stock::is_autocast(weight), kOp,
-              ": weight must be ", type, " for this input, but got ", weight.scalar_type());
+  TORCH_CHECK(filter_max || type == weight.scalar_type() || stock::is_autocast(weight),
+              options.op_name(), ": weight must be ", type, " for this input, but got ",
+              weight.scalar_type());
 
   const bool has_norm = mean && variance;
-  TORCH_CHECK_VALUE(!has_norm || input.dim() == 4, kOp,
-                    ": a batch norm needs an input with 4 axes, but got ", input.sym_sizes());
+  TORCH_CHECK_VALUE(!has_norm || input.dim() == rank + 2, options.op_name(),
+                    ": a batch norm needs an input with ", rank + 2, " axes, but got ",
+                    input.sym_sizes());
   // Scaled weights could leave the narrow range of float16.
   const bool folds =
       has_norm && type != at::kHalf && has_fewer_weights_than_outputs(x, weight, options);
@@ -187,49 +185,31 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
   return batched_as(input, activate_in_place(out, last));
 }
 
-}  // namespace
-
-ConvOptions ConvOptions::parse(IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
-                               int64_t groups, IntArrayRef dilation,
-                               std::optional<std::string_view> activation) {
-  constexpr Named<Activation> kActivations[] = {
-      {"relu", Activation::Relu}, {"tanh", Activation::Tanh}, {"sigmoid", Activation::Sigmoid}};
-  ConvOptions options{};
-  options.stride = pair_of("stride", stride);
-  options.dilation = pair_of("dilation", dilation);
-  options.groups = groups;
-  if (activation) options.activation = parse_choice(kOp, "activation", *activation, kActivations);
-  const size_t sides = padding.size();
-  TORCH_CHECK((sides == 1 || sides == 2 || sides == 4) &&
-                  *std::min_element(padding.begin(), padding.end()) >= 0,
-              kOp, ": padding must be one number, (H, W) or (top, bottom, left, right), none of ",
-              "them negative, but got ", padding);
-  options.before =
-      sides == 4 ? ConvOptions::Pair{padding[0], padding[2]} : pair_of("padding", padding);
-  options.after = sides == 4 ? ConvOptions::Pair{padding[1], padding[3]} : options.before;
-  options = ConvOptions::decode(options.encode());  // checks the ranges
-  const auto extra = pair_of("output_padding", output_padding);
-  for (int a = 0; a < 2; ++a) {
-    TORCH_CHECK(extra[a] >= 0 && extra[a] < std::max(options.stride[a], options.dilation[a]), kOp,
-                ": output_padding must be at least 0, and less than stride or dilation, but got ",
-                output_padding, " with stride ", stride, " and dilation ", dilation);
-    options.after[a] -= extra[a];
-  }
-  return options;
+// The arguments from the bias to the activation.
+std::string shared_arguments(int rank) {
+  const std::string list = c10::str("int[", rank, "] ");
+  return c10::str("Tensor? bias=None, ", list, "stride=1, ", list, "padding=0, ", list,
+                  "output_padding=0, int groups=1, ", list, "dilation=1, str? activation=None, ");
 }
 
-TORCH_LIBRARY_FRAGMENT(phi, library) {
-  const std::string shared =
-      "Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] output_padding=0, "
-      "int groups=1, int[2] dilation=1, str? activation=None, ";
+template <int Rank>
+void define_layer(torch::Library& library) {
+  const std::string name = c10::str("conv", Rank, "d_transpose");
   const std::string signature =
-      "(Tensor input, Tensor weight, " + shared + "str backend='auto') -> Tensor";
-  define_autocasting_composite<conv2d_transpose<false>>(library, "conv2d_transpose" + signature);
-  define_autocasting_composite<conv2d_transpose<true>>(library,
-                                                       "_conv2d_transpose_as_stock" + signature);
+      "(Tensor input, Tensor weight, " + shared_arguments(Rank) + "str backend='auto') -> Tensor";
+  define_autocasting_composite<layer<Rank, false>>(library, name + signature);
+  define_autocasting_composite<layer<Rank, true>>(library, "_" + name + "_as_stock" + signature);
+}
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_layer<1>(library);
+  define_layer<2>(library);
+  define_layer<3>(library);
   define_composite<conv2d_transpose_int16>(
-      library, "conv2d_transpose_int16(Tensor input, Tensor filter, Tensor filter_max, " + shared +
-                   "Tensor? x_max=None) -> (Tensor, Tensor)");
+      library, "conv2d_transpose_int16(Tensor input, Tensor filter, Tensor filter_max, " +
+                   shared_arguments(2) + "Tensor? x_max=None) -> (Tensor, Tensor)");
   define_autocasting_composite<merged_layer>(
       library,
       "_conv_transpose_merged(Tensor input, Tensor weight, Tensor? bias, int[] stride, "

@@ -1,0 +1,27 @@
+// Chooses among the methods for the gradients.
+#include "cpu/convolution/backward.h"
+
+#include "kernels/entry_points.h"
+#include "kernels/paths.h"
+
+namespace torch_phi::PHI_TARGET {
+
+bool conv_backward(const ConvBackward& job, Runtime&) {
+  using Method = void (*)(const ConvBackward&);
+  const ConvTranspose& layer = job.layer;
+  // A filter's gathered taps have to fit in the cache. oneDNN runs wide layers at the CPU's full
+  // width, which this build may lack.
+  constexpr int64_t kMostTaps = 4096, kWideLayer = 32;
+  const bool is_wide =
+      smaller(layer.input.channels / layer.groups, layer.weight.channels) >= kWideLayer;
+  const bool library_is_faster = is_wide && isa::library_advantage(layer.output.dtype) > 1;
+  const Path<Method> paths[] = {
+      {"torch", nullptr, true, library_is_faster ? 1.0 : 3.0},
+      {"products", backward_by_products, layer.weight.pixels() <= kMostTaps, 2},
+      {"depthwise", backward_depthwise, backward_depthwise_applies(job), 0}};
+  const Method method = choose("convolution.backward", paths);
+  if (method != nullptr) method(job);
+  return method != nullptr;
+}
+
+}  // namespace torch_phi::PHI_TARGET
