@@ -15,9 +15,10 @@ from benchmarks.case import OURS, STOCK, Case, Shape, Table, image
 def layer(
     x: Tensor, channels: int, kernel: int, stride: int, groups: int = 1
 ) -> torch.nn.Sequential:
-    padding = (kernel - stride + 1) // 2
+    # As models pad their layers: so that the size grows by the stride.
+    geometry = (kernel, stride, (kernel - stride + 1) // 2, (kernel - stride) % 2, groups)
     kind = getattr(torch.nn, f"ConvTranspose{x.dim() - 2}d")
-    conv = kind(x.shape[1], channels, kernel, stride, padding, groups=groups, dtype=x.dtype)
+    conv = kind(x.shape[1], channels, *geometry, dtype=x.dtype)
     if not x.is_contiguous():
         conv.weight.data = conv.weight.data.movedim(1, -1).contiguous().movedim(-1, 1)
     return torch.nn.Sequential(conv, torch.nn.ReLU(inplace=True))
@@ -31,6 +32,7 @@ def infer(x: Tensor, channels: int, kernel: int, stride: int, groups: int = 1) -
         "pads": [*model[0].padding] * 2,
         "group": groups,
     }  # type: ignore[misc]
+    geometry["output_padding"] = model[0].output_padding
     nodes = [
         make_node("ConvTranspose", ["x", "weight", "bias"], ["sums"], **geometry),  # type: ignore[arg-type]
         make_node("Relu", ["sums"], ["out"]),

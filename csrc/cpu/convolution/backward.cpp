@@ -9,12 +9,16 @@ namespace torch_phi::PHI_TARGET {
 bool conv_backward(const ConvBackward& job, Runtime&) {
   using Method = void (*)(const ConvBackward&);
   const ConvTranspose& layer = job.layer;
-  // A filter's gathered taps have to fit in the cache. oneDNN runs wide layers at the CPU's full
-  // width, which this build may lack.
-  constexpr int64_t kMostTaps = 4096, kWideLayer = 32;
+  constexpr int64_t kMostTaps = 4096;  // a filter's gathered taps have to fit in the cache
+  // oneDNN runs wide channels-last layers at the CPU's peak, and needs to transpose nothing. It
+  // also has the CPU's full width, which this build may lack.
+  constexpr int64_t kWideLayer = 16;
   const bool is_wide =
-      smaller(layer.input.channels / layer.groups, layer.weight.channels) >= kWideLayer;
-  const bool library_is_faster = is_wide && isa::library_advantage(layer.output.dtype) > 1;
+      layer.groups == 1 && smaller(layer.input.channels, layer.weight.channels) >= kWideLayer;
+  const bool suits_library = layer.input.channel_stride == 1 && layer.output.channel_stride == 1 &&
+                             layer.input.pixels() > 1;
+  const bool library_is_faster = is_wide && !sums_doubles(layer) &&
+                                 (suits_library || isa::library_advantage(Dtype::Float) > 1);
   const Path<Method> paths[] = {
       {"torch", nullptr, true, library_is_faster ? 1.0 : 3.0},
       {"products", backward_by_products, layer.weight.pixels() <= kMostTaps, 2},

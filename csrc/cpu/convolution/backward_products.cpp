@@ -32,23 +32,35 @@ struct Task {
   void* of_weight;  // laid out as the weight, or null
 };
 
+// target[i] = source[2 * i], in the widest vectors that `count` fills.
+template <int Size, class Real>
+PHI_INLINE void gather_even(const Real* source, int64_t count, Real* target) {
+  using V = Vec<Real, Size>;
+  constexpr int kCount = Size / sizeof(Real);
+  if (count >= kCount) {
+    for_each_vector<kCount>(count, [&](int64_t i) PHI_LAMBDA {
+      // The two loads overlap, so as to end at the last element.
+      const V low = load_bits<V>(source + 2 * i), high = load_bits<V>(source + 2 * i + kCount - 1);
+      store_bits(target + i,
+                 shuffle<kCount>(low, high, [](int j) { return 2 * j + (j >= kLanesOf<V> / 2); }));
+    });
+  } else if constexpr (Size > kBlockBytes) {
+    gather_even<Size / 2>(source, count, target);
+  } else {
+    for (int64_t i = 0; i < count; ++i) target[i] = source[2 * i];
+  }
+}
+
 // target[i] = source[i * step]
 template <class Real>
 PHI_INLINE void gather_row(const Real* source, int64_t step, int64_t count, Real* target) {
-  constexpr int kCount = kLanes<Real>;
-  if (count < kCount) {
+  if (step == 2) return gather_even<kVectorBytes>(source, count, target);
+  if (count < kLanes<Real>) {
     for (int64_t i = 0; i < count; ++i) target[i] = source[i * step];
-  } else if (step == 2) {  // the two loads overlap, so as to end at the last element
-    for_each_vector<kCount>(count, [&](int64_t i) PHI_LAMBDA {
-      const Vec<Real> low = load(source + 2 * i), high = load(source + 2 * i + kCount - 1);
-      store(target + i,
-            shuffle<kCount>(low, high, [](int j) { return 2 * j + (j >= kLanes<Real> / 2); }));
-    });
-  } else {
-    for_each_vector<kCount>(count, [&](int64_t i) PHI_LAMBDA {
-      store(target + i, load_apart(source + i * step, step));
-    });
+    return;
   }
+  for_each_vector<kLanes<Real>>(
+      count, [&](int64_t i) PHI_LAMBDA { store(target + i, load_apart(source + i * step, step)); });
 }
 
 template <class Real>
@@ -59,7 +71,10 @@ class BackwardWorker {
         layer_(job.layer),
         task_(task),
         taps_(layer_.weight.pixels()),
-        chunk_(smaller(ceil_div(kGatheredRows, taps_), task.outputs.size())),
+        transposes_(layer_.output.channel_stride == 1 && layer_.weight.channels >= kBlockLanes &&
+                    taps_ <= kGatheredRows),
+        chunk_(smaller(round_up(ceil_div(kGatheredRows, taps_), transposes_ ? kCount : 1),
+                       task.outputs.size())),
         tile_(3 * chunk_ * taps_ <= kGatheredRows ? 2 * kTilePixels : kTilePixels),
         pitch_(odd_pitch(tile_)),
         inputs_(task.inputs.size()),
@@ -159,9 +174,14 @@ class BackwardWorker {
         Real* target = gathered_.get() + (tap + t) * pitch_ + run.column;
         const int64_t inside = offset < 0 ? 0 : end - begin,
                       first = offset + (start + begin * x.stride) * out.stride[0];
+        if (transposes_ && inside > 0) {
+          copy_matrix(matrix(given + first, 1, step), matrix(target + begin, channel_pitch, 1),
+                      channels, inside);
+          if (inside == run.count) return;
+        }
         for (int64_t c = 0; c < channels; ++c, target += channel_pitch) {
           clear(target, begin);
-          if (inside > 0)
+          if (inside > 0 && !transposes_)
             gather_row(given + c * out.channel_stride + first, step, inside, target + begin);
           clear(target + begin + inside, run.count - begin - inside);
         }
@@ -220,7 +240,9 @@ class BackwardWorker {
   const ConvBackward& job_;
   const ConvTranspose& layer_;
   const Task& task_;
-  const int64_t taps_, chunk_;  // output channels that are gathered at once
+  const int64_t taps_;
+  const bool transposes_;  // a channels-last gradient, for many channels at once
+  const int64_t chunk_;    // output channels that are gathered at once
   const int64_t tile_, pitch_;
   const int64_t inputs_, first_input_;
   const bool takes_dots_;  // where the input channels would fill little of a vector
@@ -236,10 +258,9 @@ template <class Real>
 void run_tasks(const ConvBackward& job, const std::vector<Task>& tasks) {
   const double products =
       elements_of(job.layer.input) * job.layer.weight.channels * job.layer.weight.pixels();
-  parallel_for(tasks.size(), smaller(products / 4 / tasks.size(), 1e15),
-               [&](int64_t first, int64_t last) {
-                 for (int64_t i = first; i < last; ++i) BackwardWorker<Real>(job, tasks[i]).run();
-               });
+  share_tasks(tasks.size(), products / 4, [&](auto for_each_task) {
+    for_each_task([&](int64_t i) { BackwardWorker<Real>(job, tasks[i]).run(); });
+  });
 }
 
 // Few weights: threads share the pixels, and each sums a gradient of the weight for itself.
@@ -279,7 +300,7 @@ template <class Real>
 void in_two_passes(const ConvBackward& job, const Task& whole) {
   constexpr int64_t kCachedWeights = 1 << 16;
   const int64_t groups = job.layer.groups, threads = ceil_div(thread_count(), groups);
-  const int64_t stretches = smaller(threads, ceil_div(whole.pixels.size(), kTilePixels));
+  const int64_t stretches = ceil_div(whole.pixels.size(), kTilePixels);
   const int64_t input_parts = smaller(ceil_div(threads, stretches), whole.inputs.size());
   std::vector<Task> tasks;
   for (int64_t i = 0; whole.wants_input && i < groups * stretches * input_parts; ++i) {

@@ -59,21 +59,20 @@ constexpr Method kMethods[] = {
     {"winograd", winograd_work, conv_winograd}, {"definition", definition_work, conv_by_definition},
 };
 
-// torch gives float64 and small layers to a matrix product, whose columns it then adds up. It gives
-// the rest to oneDNN, which works on blocks of channels, and rearranges the weights and planar
-// tensors. Ours are seldom slower, so this need only notice where they lack the instructions.
+// oneDNN works on blocks of channels at some two thirds of its peak, and rearranges the weights and
+// planar tensors on each call. It is far slower than that on groups and on long strides.
 double library_duration(const ConvTranspose& job) {
   const View &input = job.input, &weight = job.weight, &out = job.output;
-  const double lanes = sum_lanes(job) * isa::library_advantage(out.dtype);
-  const bool is_depthwise = input.channels == job.groups && weight.channels == 1;
+  constexpr int64_t kMostPhases = 16;
+  const double slowness = job.groups > 1 || phase_count(job) > kMostPhases ? 4 : 1.5;
+  const double columns = round_up(weight.channels, sum_lanes(job)) / sum_lanes(job);
+  const double moved = elements_of(input) + elements_of(out);
   Work work;
-  work.products = elements_of(input) * weight.pixels() *
-                  (is_depthwise ? 4 : round_up(weight.channels, sum_lanes(job))) / lanes;
-  work.elements = (out.channel_stride == 1 ? 0.25 : 1) * (elements_of(input) + elements_of(out)) +
-                  elements_of(weight);
+  work.products =
+      slowness * elements_of(input) * weight.pixels() * columns / isa::library_advantage(out.dtype);
+  work.elements = (out.channel_stride == 1 ? 0.1 : 0.6) * moved + 0.6 * elements_of(weight);
   work.calls = 2000;
-  work.tasks = thread_count();
-  return work.duration(thread_count());
+  return work.cycles() / thread_count();
 }
 
 // For the script that fits the prices.

@@ -11,6 +11,7 @@
 
 #include "cpu/convolution/epilogue.h"
 #include "cpu/convolution/product.h"
+#include "cpu/convolution/tasks.h"
 #include "cpu/convolution/work.h"
 #include "cpu/simd/shuffles.h"
 

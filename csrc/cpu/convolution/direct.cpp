@@ -127,7 +127,7 @@ class DirectWorker {
     const int64_t vectors = ceil_div(height * tiling_.pitch - tiling_.x.reach, kLanes<Real>);
     const int64_t down = phases.block_rows, inputs = tiling_.inputs;
     // The input pixels of one step through the depth stay in L1 for all rows.
-    constexpr int64_t kLinesInL1 = 96;
+    constexpr int64_t kLinesInL1 = 128;
     const int64_t lines = ceil_div(inputs * phases.terms.size(), tiling_.x.reach + 1);
     const int64_t step =
         count > down && lines > kLinesInL1 ? ceil_div(inputs, ceil_div(lines, kLinesInL1)) : inputs;
@@ -220,9 +220,9 @@ int32_t convolve(const ConvTranspose& job) {
   const int64_t tasks =
       job.input.batch * group_blocks * parts * tiling.z.tiles * tiling.y.tiles * tiling.x.tiles;
   SharedMax largest;
-  parallel_for(tasks, tiling.work(job).cycles() / tasks, [&](int64_t first, int64_t last) {
+  share_tasks(tasks, tiling.work(job).cycles(), [&](auto for_each_task) {
     DirectWorker<Real> worker(job, tiling, classes);
-    for (int64_t number = first; number < last; ++number) {
+    for_each_task([&](int64_t number) {
       Digits digits{number};
       const int64_t x = tiling.x.first + digits.take(tiling.x.tiles) * tiling.x.tile;
       const int64_t y = tiling.y.first + digits.take(tiling.y.tiles) * tiling.y.tile;
@@ -231,7 +231,7 @@ int32_t convolve(const ConvTranspose& job) {
       const int64_t group = digits.take(group_blocks) * tiling.task_groups;
       worker.run({digits.rest, x, y, z, group, smaller(tiling.task_groups, job.groups - group),
                   channel, smaller(tiling.task_channels, outputs - channel)});
-    }
+    });
     largest.report(worker.epilogue.largest_bits());
   });
   return largest.get();

@@ -78,6 +78,9 @@ void pack_weights(const ConvTranspose& job, const std::vector<int64_t>& taps,
       Real* const packed = phases.weights.get() + block * phases.block_size;
       const auto* filters = static_cast<const Real*>(weight.at(digits.rest * inputs, 0));
       for (int64_t c = 0; c < inputs; ++c, filters += weight.batch_stride) {
+        constexpr int kRowsAhead = 8;
+        for (int64_t r = 0; terms > 0 && r < height; r += count)
+          prefetch(filters + places[r], kRowsAhead * weight.batch_stride);
         for (int64_t t = 0; t < terms; ++t) {
           Real* const target = packed + (t * inputs + c) * height;
           const int64_t* const from = places.data() + t * height;

@@ -1,5 +1,5 @@
-// Channels-last layers with at least a vector of output channels in a group. The innermost kernel
-// makes a panel of those for a run of pixels that have the same taps.
+// Channels-last layers with at least half a vector of output channels in a group. The innermost
+// kernel makes a panel of those for a run of pixels that have the same taps.
 #include <algorithm>
 
 #include "cpu/convolution/rows.h"
@@ -8,8 +8,16 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int kRunPixels = 6, kPanelVectors = kWideRows >= kRunPixels ? kMostVectors : kTallVectors;
-static_assert(block_rows(kPanelVectors) >= kRunPixels);
+constexpr int kPanelVectors = kWideRows >= 6 ? kMostVectors : kTallVectors;
+
+// The vectors of each of a group's panels.
+Pieces panels_of(const ConvTranspose& job) {
+  return {ceil_div(job.weight.channels, sum_lanes(job)), kPanelVectors};
+}
+
+int run_pixels(const ConvTranspose& job) {
+  return block_rows(panels_of(job)[0]);
+}
 
 // Output pixels x, x + stride and so on, which read neighbouring pixels of the input.
 struct Run {
@@ -27,7 +35,7 @@ std::vector<Run> runs_along_x(const ConvTranspose& job, const AxisTerms& terms) 
     for (int64_t x = phase, alike; x < width; x += alike * stride) {
       for (alike = 1; x + alike * stride < width && same_taps(x, x + alike * stride);) ++alike;
       // In runs of much the same length, since short ones are slow.
-      for (int64_t parts = ceil_div(alike, kRunPixels), done = 0; parts > 0; --parts) {
+      for (int64_t parts = ceil_div(alike, run_pixels(job)), done = 0; parts > 0; --parts) {
         runs.push_back({x + done * stride, static_cast<int>((alike - done) / parts)});
         done += runs.back().pixels;
       }
@@ -44,13 +52,13 @@ class PanelLayer {
       : job_(job),
         inputs_(job.input.channels / job.groups),
         outputs_(job.weight.channels),
-        vectors_(smaller<int64_t>(kPanelVectors, outputs_ / kCount)),
+        vectors_(panels_of(job)[0]),
         x_(job, 0, tap_stride()),
         runs_(runs_along_x(job, x_)),
         panels_(ceil_div(outputs_, vectors_ * kCount)),
         panel_size_(job.weight.pixels() * tap_stride()),
         weights_(job.groups * panels_ * panel_size_),
-        bias_(bias_or_zeros<Real>(job)) {
+        bias_(bias_or_zeros<Real>(job, /*spare=*/kCount)) {
     const std::vector<int64_t> taps = tap_offsets(job.weight);
     parallel_for(job.groups * panels_, panel_size_, [&](int64_t first, int64_t last) {
       for (int64_t panel = first; panel < last; ++panel) pack(panel, taps);
@@ -61,6 +69,7 @@ class PanelLayer {
 
   void sum_row(const Real* image, const std::vector<Term>& rows, Real* sums) const {
     const int64_t channels = job_.output.channels, step = job_.axis[0].stride * channels;
+    Real ragged[kMostRows][kPanelVectors * kCount];  // for a panel that ends inside a vector
     std::vector<Term> terms(rows.size() * job_.axis[0].kernel);
     for (int64_t number = 0; number < job_.groups * panels_; ++number) {
       const Panel panel = panel_at(number);
@@ -73,19 +82,23 @@ class PanelLayer {
                             nullptr,
                             step,
                             inputs_};
+      const bool is_ragged = panel.channels % kCount != 0;
+      if (is_ragged) product.sums_row = kPanelVectors * kCount;
       product.terms = terms.data();
       product.column_bias = bias_.data() + channel;
       for (const Run run : runs_) {
         Term* next = terms.data();
         for (const Term row : rows) x_.for_each(run.x, row, [&](Term term) { *next++ = term; });
         product.term_count = next - terms.data();
-        product.sums = sums + run.x * channels + channel;
+        Real* const target = sums + run.x * channels + channel;
         for (int p = 0; p < run.pixels; ++p) {
-          for (int i = 0; i < panel.vectors * kCount; i += kCacheLine / sizeof(Real)) {
-            prefetch(product.sums, p * step + i);
-          }
+          for (int i = 0; i < panel.channels; i += kCacheLine / sizeof(Real))
+            prefetch(target, p * step + i);
         }
-        multiply_block(product, run.pixels, panel.vectors);
+        product.sums = is_ragged ? ragged[0] : target;
+        multiply_block(product, run.pixels, ceil_div(panel.channels, kCount));
+        for (int p = 0; is_ragged && p < run.pixels; ++p)
+          std::copy_n(ragged[p], panel.channels, target + p * step);
       }
     }
   }
@@ -95,14 +108,13 @@ class PanelLayer {
 
   struct Panel {
     int64_t group, first;
-    int vectors;
+    int channels;
   };
 
-  // A group's last panel overlaps the one before, rather than running past the end.
   Panel panel_at(int64_t number) const {
     const int64_t first = number % panels_ * vectors_ * kCount;
-    const int vectors = smaller(vectors_, ceil_div(outputs_ - first, kCount));
-    return {number / panels_, smaller(first, outputs_ - vectors * kCount), vectors};
+    return {number / panels_, first,
+            static_cast<int>(smaller(vectors_ * kCount, outputs_ - first))};
   }
 
   void pack(int64_t number, const std::vector<int64_t>& taps) const {
@@ -114,9 +126,11 @@ class PanelLayer {
           static_cast<const Real*>(weight.at(panel.group * inputs_ + c, panel.first));
       Real* target = weights_.get() + number * panel_size_ + c * vectors_ * kCount;
       for (const int64_t tap : taps) {
-        for (int i = 0; i < panel.vectors * kCount; i += kCount) {
+        int i = 0;
+        for (; i + kCount <= panel.channels; i += kCount)
           store(target + i, load_apart(filters + tap + i * step, step));
-        }
+        if (i < panel.channels) store(target + i, Vec<Real>{});
+        for (; i < panel.channels; ++i) target[i] = filters[tap + i * step];
         target += tap_stride();
       }
     }
@@ -148,14 +162,14 @@ Work panels_work(const ConvTranspose& job) {
   const View &input = job.input, &weight = job.weight, &out = job.output;
   const int lanes = sum_lanes(job);
   if (input.element_bytes != sum_bytes(job) || (input.channels > 1 && input.channel_stride != 1) ||
-      out.channel_stride != 1 || weight.channels < lanes) {
+      out.channel_stride != 1 || 2 * weight.channels < lanes) {
     return kImpossible;
   }
   const ConvAxis& x = job.axis[0];
   const int64_t vectors = ceil_div(weight.channels, lanes),
                 panels = ceil_div(vectors, kPanelVectors);
   const int64_t edge_runs = smaller((x.kernel - 1) * x.dilation / x.stride, input.size[0] - 1);
-  const int64_t inner = input.size[0] - edge_runs, runs = ceil_div(inner, kRunPixels);
+  const int64_t inner = input.size[0] - edge_runs, runs = ceil_div(inner, run_pixels(job));
   const double per_row =
       runs * product_steps(ceil_div(inner, runs), vectors) + edge_runs * product_steps(1, vectors);
   Work work;

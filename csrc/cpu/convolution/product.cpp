@@ -19,16 +19,24 @@ void block_kernel(const Product<Real>& product) {
   }
   const int64_t left_row = product.left_row, left_step = product.left_step;
   const int64_t right_step = product.right_step;
-  for (int64_t t = 0; t < product.term_count; ++t) {
-    const Real* left = product.left + product.terms[t].left;
-    const Real* right = product.right + product.terms[t].right;
+  const auto sum_term = [&](Term term, auto fetch) PHI_LAMBDA {
+    const Real *left = product.left + term.left, *right = product.right + term.right;
     int64_t rest = product.depth;
     do {
+      fetch(right);
       Vec<Real> row[Vectors];
       unroll<Vectors>([&](int v) PHI_LAMBDA { row[v] = load(right + v * kCount); });
       each([&](int r, int v) PHI_LAMBDA { sums[r][v] += left[r * left_row] * row[v]; });
       left += left_step, right += right_step;
     } while (--rest > 0);
+  };
+  if (const int64_t ahead = product.fetch_ahead; ahead != 0) {
+    sum_term(kOnlyTerm, [&](const Real* right) PHI_LAMBDA {
+      prefetch_far(right, ahead);
+      prefetch_far(right, ahead + kCacheLine / sizeof(Real));
+    });
+  } else {
+    for (int64_t t = 0; t < product.term_count; ++t) sum_term(product.terms[t], [](const Real*) {});
   }
   Real* const first = product.sums;
   const int64_t *const places = product.row_places, sums_row = product.sums_row;

@@ -30,6 +30,8 @@ struct Product {
   int64_t term_count = 1;
   const Real *row_bias = nullptr, *column_bias = nullptr;
   const int64_t* row_places = nullptr;  // the offset of each row of sums, in place of `sums_row`
+  int64_t fetch_ahead =
+      0;  // if not 0, each step asks for two cache lines this far past its `right`
 };
 
 // A block's sums, a row of `right` and a broadcast all stay in registers. More than 8 rows would

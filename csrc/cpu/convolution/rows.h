@@ -45,9 +45,9 @@ class AxisTerms {
 };
 
 template <class Real>
-std::vector<Real> bias_or_zeros(const ConvTranspose& job) {
-  std::vector<Real> bias(job.output.channels);
-  if (job.bias) std::memcpy(bias.data(), job.bias, bias.size() * sizeof(Real));
+std::vector<Real> bias_or_zeros(const ConvTranspose& job, int spare = 0) {
+  std::vector<Real> bias(job.output.channels + spare);
+  if (job.bias) std::memcpy(bias.data(), job.bias, job.output.channels * sizeof(Real));
   return bias;
 }
 
@@ -78,11 +78,11 @@ int32_t convolve_rows(
   const AxisTerms down(job, 1, tap_stride), deep(job, 2, tap_stride);
   const bool in_place = out.dtype == kDtypeOf<Real>;
   SharedMax largest;
-  parallel_for(rows, cycles / rows, [&](int64_t first, int64_t last) {
+  share_tasks(rows, cycles, [&](auto for_each_task) {
     Epilogue<Real> epilogue(job);
     const Scratch<Real> staged(in_place ? 0 : length);
     std::vector<Term> terms;
-    for (int64_t row = first; row < last; ++row) {
+    for_each_task([&](int64_t row) {
       Digits digits{row};
       const int64_t y = digits.take(out.size[1]), z = digits.take(out.size[2]);
       terms.clear();
@@ -94,7 +94,7 @@ int32_t convolve_rows(
       sum_row(job.input.at(digits.rest, 0), terms, sums);
       epilogue.apply(sums, length);
       if (!in_place) copy_matrix(matrix(sums, 0, 1), {target, out.dtype, 0, 1}, 1, length);
-    }
+    });
     largest.report(epilogue.largest_bits());
   });
   return largest.get();

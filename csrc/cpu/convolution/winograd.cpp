@@ -308,9 +308,9 @@ int32_t conv_winograd(const ConvTranspose& job) {
   const Tiling tiling(job);
   const int64_t tasks = job.groups * tiling.blocks * tiling.parts * tiling.phases;
   SharedMax largest, largest_sum;
-  parallel_for(tasks, winograd_work(job).cycles() / tasks, [&](int64_t first, int64_t last) {
+  share_tasks(tasks, winograd_work(job).cycles(), [&](auto for_each_task) {
     WinogradWorker worker(job, tiling);
-    for (int64_t number = first; number < last; ++number) {
+    for_each_task([&](int64_t number) {
       Digits digits{number};
       const PhaseAxis x(job.axis[0], job.output.size[0], digits.take(job.axis[0].stride));
       const PhaseAxis y(job.axis[1], job.output.size[1], digits.take(job.axis[1].stride));
@@ -318,7 +318,7 @@ int32_t conv_winograd(const ConvTranspose& job) {
       const int64_t tile = digits.take(tiling.blocks) * tiling.task_tiles;
       worker.run({digits.rest, tile, smaller(tiling.task_tiles, tiling.tiles - tile), channel,
                   smaller(channel + tiling.task_channels, job.weight.channels), x, y});
-    }
+    });
     largest.report(worker.epilogue.largest_bits());
     largest_sum.report(worker.largest_sum_bits());
   });

@@ -32,6 +32,14 @@ struct PhaseAxis {
   int points() const { return kIn - 2 + taps; }
 };
 
+// More tiles share each transformed weight, but push their own transforms out of the cache. Few
+// output channels leave few weights to share.
+inline int64_t most_tiles(const ConvTranspose& job) {
+  constexpr int64_t kTilesPerVector = 24;
+  return smaller<int64_t>(kTilesPerVector * ceil_div(job.weight.channels, kLanes<float>),
+                          kMostTiles);
+}
+
 struct Tiling {
   int64_t across, down, tiles;  // in each phase: along x, along y, and in the whole batch
   int64_t task_tiles, blocks;
@@ -42,7 +50,7 @@ struct Tiling {
       : across(ceil_div(job.output.size[0], kOut * job.axis[0].stride)),
         down(ceil_div(job.output.size[1], kOut * job.axis[1].stride)),
         tiles(job.output.batch * across * down),
-        task_tiles(ceil_div(tiles, ceil_div(tiles, kMostTiles))),
+        task_tiles(ceil_div(tiles, ceil_div(tiles, most_tiles(job)))),
         blocks(ceil_div(tiles, task_tiles)),
         depth(round_up(job.input.channels / job.groups, kLanes<float>)),
         phases(job.axis[0].stride * job.axis[1].stride),

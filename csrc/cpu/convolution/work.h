@@ -16,7 +16,7 @@ struct Work {
   double tasks = 1;     // among which all that is shared evenly
 
   // On one core. `python -m benchmarks.fit_convolution` fits the prices.
-  double cycles() const { return 0.55 * products + 2.5 * vectors + 1.0 * elements + 40 * calls; }
+  double cycles() const { return 0.55 * products + 3.3 * vectors + 1.6 * elements + 50 * calls; }
 
   double duration(int threads) const { return cycles() * std::ceil(tasks / threads) / tasks; }
 };

@@ -26,7 +26,8 @@ inline double library_advantage(Dtype dtype) {
                             : __builtin_cpu_supports("avx2")  ? 32
                                                               : 16;
   const double wider = 1.0 * library_bytes / kVectorBytes;
-  if (dtype == Dtype::BFloat16 && __builtin_cpu_supports("avx512bf16")) return 4 * wider;
+  if (dtype == Dtype::BFloat16 && __builtin_cpu_supports("amx-bf16")) return 16 * wider;
+  if (dtype == Dtype::BFloat16 && __builtin_cpu_supports("avx512bf16")) return 2.5 * wider;
   const bool is_emulated = library_bytes < 64 && (dtype == Dtype::Half || dtype == Dtype::BFloat16);
   return is_emulated ? 0.05 : wider;
 }
