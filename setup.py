@@ -105,7 +105,7 @@ def common_architectures(home: Path) -> str:
     A GPU runs the code of an earlier one of its own generation, so only the first of each is built.
     """
     known = subprocess.check_output([home / "bin/nvcc", "--list-gpu-code"], text=True).split()
-    shared = set(torch._C._cuda_getArchFlags().split()) & set(known)
+    shared = set((torch._C._cuda_getArchFlags() or "").split()) & set(known)
     first_minor = {}
     for number in sorted((int(name.removeprefix("sm_")) for name in shared), reverse=True):
         first_minor[number // 10] = number % 10

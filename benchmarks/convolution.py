@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from onnx.helper import make_node
@@ -27,14 +28,11 @@ def layer(
 def infer(x: Tensor, channels: int, kernel: int, stride: int, groups: int = 1) -> Case:
     model = layer(x, channels, kernel, stride, groups).eval().requires_grad_(False)
     fused, weights = torch_phi.fuse(model), model[0].state_dict()
-    geometry = {
-        "strides": [stride] * (x.dim() - 2),
-        "pads": [*model[0].padding] * 2,
-        "group": groups,
-    }  # type: ignore[misc]
-    geometry["output_padding"] = model[0].output_padding
+    conv: Any = model[0]
+    geometry = {"strides": conv.stride, "pads": conv.padding * 2, "group": groups}
+    geometry["output_padding"] = conv.output_padding
     nodes = [
-        make_node("ConvTranspose", ["x", "weight", "bias"], ["sums"], **geometry),  # type: ignore[arg-type]
+        make_node("ConvTranspose", ["x", "weight", "bias"], ["sums"], **geometry),
         make_node("Relu", ["sums"], ["out"]),
     ]
     contenders = {

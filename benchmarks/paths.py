@@ -45,6 +45,11 @@ def backward(call: Run, argument: int = 0) -> Run:
     return partial(torch.autograd.grad, out, leaf, torch.rand_like(out), retain_graph=True)
 
 
+def convolve(x: Tensor, outputs: int, groups: int = 1) -> Run:
+    weight = torch.randn(x.shape[1], outputs, 4, 4)
+    return partial(phi.conv_transpose2d, x, weight, None, 2, 1, groups=groups, backend="native")
+
+
 RGB, GREY, FEATURES = (2, 3, 400, 500), (4, 1, 400, 500), (2, 64, 90, 110)
 # For each special path: its rival, and a call of the kind that it is for.
 CASES: dict[str, tuple[str, Callable[[], Run]]] = {
@@ -107,6 +112,15 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "resize_nearest.planes:as_one_row": (
         "by_rows",
         lambda: resize(image((8, 256, 8, 8)), (16, 16), "nearest"),
+    ),
+    "convolution.method:winograd": ("direct", lambda: convolve(image((2, 128, 32, 32)), 128)),
+    "convolution.method:columns": ("direct", lambda: convolve(image((1, 256, 5, 5)), 128)),
+    "convolution.method:panels": ("direct", lambda: convolve(pixels((1, 16, 90, 110)), 64)),
+    "convolution.method:depthwise": ("direct", lambda: convolve(pixels(FEATURES), 1, 64)),
+    "convolution.backward:products": ("torch", lambda: backward(convolve(image(FEATURES), 3), 1)),
+    "convolution.backward:depthwise": (
+        "products",
+        lambda: backward(convolve(pixels(FEATURES), 1, 64), 1),
     ),
 }
 

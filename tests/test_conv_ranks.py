@@ -148,7 +148,7 @@ def test_switched_layers_give_stocks_values_and_strides(rank, batch, layout, wei
     assert torch_phi.usage()[f"conv_transpose{rank}d"].left == 0
     for results in (switched, step(torch_phi.convert(copy.deepcopy(stock)))):
         torch.testing.assert_close(results, expected, rtol=1e-4, atol=1e-3)
-        assert results[0].stride() == expected[0].stride()
+        assert [each.stride() for each in results] == [each.stride() for each in expected]
 
 
 @every_rank
@@ -159,6 +159,29 @@ def test_fuse_merges_a_layer_with_its_norm_and_activation(rank):
         torch.testing.assert_close(fused(x), model(x))
         names = operators_run(partial(fused, x))
         assert "phi::_conv_transpose_merged" in names and "aten::relu" not in names
+
+
+def test_a_volume_that_torch_would_not_give_to_onednn_keeps_torchs_layout():
+    stock = torch.nn.ConvTranspose3d(4, 4, 2, 1, dilation=2, output_padding=1)
+    x = channels_last(random((2, 4, 5, 5, 5)))
+    expected = stock(x).stride()
+    assert torch_phi.convert(stock)(x).stride() == expected
+
+
+def test_a_gradient_of_zeros_that_has_no_memory():
+    x = random((2, 4, 5, 5)).requires_grad_()
+    torch_phi.nn.ConvTranspose2d(4, 3, 3)(x).sgn().sum().backward()
+    assert not x.grad.any()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_gradients_of_a_dilated_16_bit_layer(dtype):
+    """torch's gradient of this weight is sometimes wrong."""
+    inputs = [channels_last(random((2, 16, 2, 1, 1), dtype)), random((16, 17, 2, 1, 3), dtype)]
+    options = (None, (1, 1, 3), (0, 0, 0, 0, 1, 1), (0, 0, 1), 1, (1, 2, 1))
+    ours = lambda x, weight: phi.conv_transpose3d(x, weight, *options)  # noqa: E731
+    exact = lambda x, weight: reference.conv_transpose(x, weight, *options)  # noqa: E731
+    assert_gradients(ours, exact, inputs, torch.rand_like(ours(*inputs)))
 
 
 def test_a_norm_is_not_merged_where_it_runs_along_a_signal():

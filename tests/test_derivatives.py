@@ -197,7 +197,8 @@ def test_autocast_lowers_only_the_convolution(device):
     x = random((1, 3, 4, 5)).to(device).requires_grad_()
     with torch.autocast(device, torch.bfloat16):
         results = {name: call(x) for name, call in CALLS.items() if name != "shapes"}
-    assert results.pop("conv_transpose2d").dtype == torch.bfloat16
+    for rank in (1, 2, 3):
+        assert results.pop(f"conv_transpose{rank}d").dtype == torch.bfloat16
     for name, out in results.items():
         assert torch.equal(out, CALLS[name](x))
 

@@ -122,6 +122,15 @@ def test_nan_fill_marks_just_the_outside(device):
     assert out.nan_to_num(-1).flatten().tolist() == [-1, 0, 1.5, 3, -1]
 
 
+@pytest.mark.parametrize("fill", [0.3, math.nan])
+@pytest.mark.parametrize("mode", MODES)
+def test_a_point_that_reads_only_the_fill_has_no_slope(device, mode, fill):
+    image, grid = random((1, 3, 9, 11)).to(device), random((1, 50, 2)).to(device)
+    grid[..., 0] += 2.6
+    sample = partial(phi.grid_sample, image, mode=mode, padding_mode="constant", fill=fill)
+    assert not gradients(sample, [grid], torch.rand_like(sample(grid)))[0].any()
+
+
 def test_a_nearest_warp_and_its_gradient_break_ties_alike(device):
     image = torch.arange(900.0, device=device).view(1, 1, 30, 30).requires_grad_()
     for theta in (12 * random((60, 1, 2, 3))).round().to(device) / 10:

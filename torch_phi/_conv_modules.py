@@ -13,7 +13,6 @@ ACTIVATIONS = (None, "relu", "tanh", "sigmoid")
 
 @torch.fx.wrap
 def output_padding_for(
-    rank: int,
     input: Tensor,
     output_size: list[int] | None,
     kernel_size: list[int],
@@ -21,6 +20,7 @@ def output_padding_for(
     padding: list[int],
     output_padding: list[int],
     dilation: list[int],
+    rank: int = 2,
 ) -> list[int]:
     """The layer's own, or the one that gives `output_size`. A list of one stands for all axes."""
     if output_size is None:
@@ -116,7 +116,7 @@ class ConvTranspose(torch.nn.modules.conv._ConvTransposeNd):
         padding: list[int] = list(self.padding)  # type: ignore[arg-type]
         kernel_size, own = list(self.kernel_size), list(self.output_padding)
         extra = output_padding_for(
-            self.spatial_axes, input, output_size, kernel_size, stride, padding, own, dilation
+            input, output_size, kernel_size, stride, padding, own, dilation, self.spatial_axes
         )
         return stride, padding, extra, self.groups, dilation
 

@@ -1,6 +1,8 @@
 """What the wrappers need from TorchScript. Where a torch lacks a piece, only scripting is lost."""
 
-from typing import Any
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 
@@ -12,13 +14,14 @@ except ImportError:
         return func
 
 
-try:
-    # To TorchScript, this is an int, a tuple or a list.
-    from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3
-except ImportError:
-    from collections.abc import Sequence as BroadcastingList1  # type: ignore[assignment]
-    from collections.abc import Sequence as BroadcastingList2  # type: ignore[assignment]
-    from collections.abc import Sequence as BroadcastingList3  # type: ignore[assignment]
+# To TorchScript, each of these is an int, a tuple or a list.
+Entry = TypeVar("Entry")
+BroadcastingList1: TypeAlias = Entry | Sequence[Entry]
+BroadcastingList2: TypeAlias = Entry | Sequence[Entry]
+BroadcastingList3: TypeAlias = Entry | Sequence[Entry]
+if not TYPE_CHECKING:
+    with contextlib.suppress(ImportError):
+        from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3
 
 __all__ = ["BroadcastingList1", "BroadcastingList2", "BroadcastingList3", "note_size", "overload"]
 

@@ -99,6 +99,7 @@ Tensor as_type(const Tensor& tensor, at::ScalarType type) {
 
 // `result` with the given type and the strides that `allocate` gives, copied only if need be.
 Tensor conformed(const Tensor& result, at::ScalarType dtype, bool channels_last) {
+  if (result.scalar_type() == dtype && has_dense_strides(result, channels_last)) return result;
   const auto format = format_for(result.dim(), channels_last);
   if (result.scalar_type() != dtype || !result.is_contiguous(format) ||
       (channels_last && result.dim() < 4)) {
@@ -192,19 +193,29 @@ std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& we
 
 using Gradients = std::tuple<Tensor, Tensor>;
 
+// torch's bfloat16 kernels are the faster on wide layers. They are slow on thin ones, and some
+// dilated ones get a wrong gradient of the weight from them.
+bool is_worth_widening(const Tensor& weight, const ConvOptions& options) {
+  constexpr int64_t kWideLayer = 16;
+  const bool is_wide = std::min(weight.size(0) / options.groups, weight.size(1)) >= kWideLayer;
+  return !is_wide || *std::max_element(options.dilation.begin(), options.dilation.end()) > 1;
+}
+
 // Nothing, if torch's kernels are to be used.
-std::optional<Gradients> own_backward(const Tensor& grad, const Tensor& input,
+std::optional<Gradients> own_backward(const Tensor& given_grad, const Tensor& given_input,
                                       const Tensor& given_weight, const ConvOptions& options,
                                       bool wants_input, bool wants_weight) {
-  const at::ScalarType type = input.scalar_type();
-  for (const Tensor* each : {&grad, &input, &given_weight}) {
-    if (!is_constant(*each) || !each->is_cpu() || each->scalar_type() != type || each->is_neg())
-      return {};
+  const at::ScalarType type = given_input.scalar_type(), real = c10::promoteTypes(type, at::kFloat);
+  for (const Tensor* each : {&given_grad, &given_input, &given_weight}) {
+    const bool holds_its_values = is_constant(*each) && !each->is_neg() && !each->_is_zerotensor();
+    if (!holds_its_values || !each->is_cpu() || each->scalar_type() != type) return {};
   }
-  if (type != at::kFloat && type != at::kDouble) return {};
-  if (grad.sym_sizes() != c10::SymIntArrayRef(result_shape(input, given_weight, {}, options)))
+  if (!is_floating(type) || (type != real && !is_worth_widening(given_weight, options))) return {};
+  if (given_grad.sym_sizes() !=
+      c10::SymIntArrayRef(result_shape(given_input, given_weight, {}, options)))
     return {};
-  const Tensor weight = given_weight.contiguous();
+  const Tensor grad = as_type(given_grad, real), input = as_type(given_input, real);
+  const Tensor weight = as_type(given_weight, real).contiguous();
   const Tensor of_input =
       wants_input ? allocate_like(input, input.sym_sizes(), options.channels_last) : Tensor();
   const Tensor of_weight = wants_weight ? allocate_like(weight, weight.sym_sizes()) : Tensor();
@@ -213,7 +224,8 @@ std::optional<Gradients> own_backward(const Tensor& grad, const Tensor& input,
                          wants_weight ? view_of(of_weight) : View{}};
   Device device(input);
   if (!device.kernels().conv_backward(job, device)) return {};
-  return Gradients{of_input, of_weight};
+  return Gradients{wants_input ? conformed(of_input, type, options.channels_last) : Tensor(),
+                   wants_weight ? conformed(of_weight, type, options.channels_last) : Tensor()};
 }
 
 }  // namespace

@@ -99,12 +99,14 @@ bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight,
   if (options.rank() == 2) return true;
   // Only some of torch's kernels keep a volume's layout.
   if (input.dim() != 5 || input.scalar_type() == at::kDouble) return false;
-  const AtenGeometry aten(options);
+  PerAxis extra;
+  for (int a = 0; a < kMaxRank; ++a)
+    extra.push_back(std::max<int64_t>(options.before[a] - options.after[a], 0));
   const auto symbolic = [](const PerAxis& values) { return c10::fromIntArrayRefSlow(values); };
   const auto backend = at::native::select_conv_backend(
-      input, weight, std::nullopt, symbolic(options.stride), symbolic(aten.padding),
-      symbolic(options.dilation), /*transposed=*/true, symbolic(aten.output_padding),
-      options.groups, std::nullopt);
+      input, weight, std::nullopt, symbolic(options.stride), symbolic(options.before),
+      symbolic(options.dilation), /*transposed=*/true, symbolic(extra), options.groups,
+      std::nullopt);
   return at::native::_determine_backend_memory_format(input, weight, backend) !=
          at::MemoryFormat::Contiguous;
 }

@@ -68,10 +68,7 @@ std::tuple<Tensor, Tensor, Tensor> convolution_backward(
     options.channels_last = stock::convolves_channels_last(input, weight, options);
     const auto [of_input, of_weight] =
         conv_transpose_backward(grad, input, weight, options, wanted[0], wanted[1]);
-    const bool restrides = wanted[1] && options.channels_last;
-    return {of_input, restrides
-                          ? allocate_like(of_weight, weight.sym_sizes(), true).copy_(of_weight)
-                          : of_weight};
+    return {of_input, of_weight};
   };
   if (transposed && is_on() && !is_handing_over_to_aten() && rank >= 1 && rank <= 3) {
     const Answer answer = attempt(ours);

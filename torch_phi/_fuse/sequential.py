@@ -94,7 +94,7 @@ def can_hold_more(layer: Any, input: Any) -> bool:
     )
 
 
-def is_fixed_norm(layer: Any, kind: type) -> bool:
+def is_fixed_norm(layer: Any, kind: Any) -> bool:
     return (
         type(layer) is kind
         and not layer.training

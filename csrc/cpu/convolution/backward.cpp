@@ -17,7 +17,9 @@ bool conv_backward(const ConvBackward& job, Runtime&) {
       layer.groups == 1 && smaller(layer.input.channels, layer.weight.channels) >= kWideLayer;
   const bool suits_library = layer.input.channel_stride == 1 && layer.output.channel_stride == 1 &&
                              layer.input.pixels() > 1;
-  const bool library_is_faster = is_wide && !sums_doubles(layer) &&
+  bool is_dilated = false;
+  for (const ConvAxis& axis : layer.axis) is_dilated |= axis.dilation > 1;
+  const bool library_is_faster = !is_dilated && is_wide && !sums_doubles(layer) &&
                                  (suits_library || isa::library_advantage(Dtype::Float) > 1);
   const Path<Method> paths[] = {
       {"torch", nullptr, true, library_is_faster ? 1.0 : 3.0},

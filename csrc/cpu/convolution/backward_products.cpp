@@ -270,7 +270,9 @@ void in_one_pass(const ConvBackward& job, Task whole) {
   const int64_t threads = thread_count(), weights = layer.weight.elements();
   const int64_t wanted =
       layer.groups >= 8 * threads ? 1 : threads / std::gcd(layer.groups, threads);
-  const int64_t parts = smaller(wanted, ceil_div(whole.pixels.size(), kTilePixels / 4));
+  constexpr int64_t kMostPartials = 1 << 24;
+  const int64_t parts = std::min(
+      {wanted, ceil_div(whole.pixels.size(), kTilePixels / 4), 1 + kMostPartials / weights});
   const Scratch<Real> partials(whole.of_weight ? (parts - 1) * weights : 0);
   std::vector<Task> tasks;
   for (int64_t i = 0; i < layer.groups * parts; ++i) {

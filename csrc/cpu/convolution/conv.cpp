@@ -64,7 +64,8 @@ constexpr Method kMethods[] = {
 double library_duration(const ConvTranspose& job) {
   const View &input = job.input, &weight = job.weight, &out = job.output;
   constexpr int64_t kMostPhases = 16;
-  const double slowness = job.groups > 1 || phase_count(job) > kMostPhases ? 4 : 1.5;
+  const double phases = 1.0 * job.axis[0].stride * job.axis[1].stride * job.axis[2].stride;
+  const double slowness = job.groups > 1 || phases > kMostPhases ? 4 : 1.5;
   const double columns = round_up(weight.channels, sum_lanes(job)) / sum_lanes(job);
   const double moved = elements_of(input) + elements_of(out);
   Work work;

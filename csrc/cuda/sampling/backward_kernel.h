@@ -164,6 +164,7 @@ struct Backward {
 
   PHI_DEVICE void take_point(const Located& point, const Share& mine, Real (&slopes)[Rank]) const {
     const Order<A> order(source.rule());
+    const bool has_slopes = K > 1 && wants_coords && !point.reads_only_fill();
     PHI_UNROLL_BY(1)
     for (int pass = 0; pass < Located::kPasses; ++pass) {
       TapProducts<Real, Rank, K> products(point, image.stride, pass);
@@ -171,17 +172,16 @@ struct Backward {
         Shares shares(point, order.along, sums.stride, pass);
         shares.link(point, threads.lanes, mine.point > 0, mine.is_idle);
         for_each_round(mine, [&](auto access, Index n, Index first, const auto& given) {
-          if (K > 1 && wants_coords)
+          if (has_slopes)
             products.add(Channels<decltype(access)>(image, n, first, threads.lanes), given, fill);
           spread(shares, n, first, given);
         });
-      } else if constexpr (K > 1) {
+      } else if (has_slopes) {
         for_each_round(mine, [&](auto access, Index n, Index first, const auto& given) {
           products.add(Channels<decltype(access)>(image, n, first, threads.lanes), given, fill);
         });
       }
-      if (!wants_coords) continue;
-      if constexpr (K > 1) products.add_slopes(point, order.along, pass, slopes);
+      if (has_slopes) products.add_slopes(point, order.along, pass, slopes);
     }
   }
 

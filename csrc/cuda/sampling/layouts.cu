@@ -75,7 +75,7 @@ bool interleaves(const Sampling& job, const char* step) {
   constexpr int64_t kFewestChannels = 8, kFewestSamples = 1 << 19;
   const int64_t samples = job.values.elements();
   const bool pays = job.is_point_list && image.channels >= kFewestChannels &&
-                    samples >= larger(kFewestSamples, image.elements() / 2);
+                    samples >= larger(kFewestSamples, image.elements() / 4);
   const Path<bool> paths[] = {{"in_place", false, true, 1},
                               {"channels_last_copy", true, applies, pays ? 0.0 : 2.0}};
   return choose(step, paths);

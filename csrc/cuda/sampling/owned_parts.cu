@@ -1,6 +1,8 @@
 // The gradient of planar images that few points read. A block sums a run of one image's elements in
 // shared memory, from all its points. That writes the gradient once, where global atomics need it
 // cleared first and, for 16-bit types, kept in float32 and then rounded.
+#include <algorithm>
+
 #include "cuda/sampling/backward_kernel.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -19,14 +21,15 @@ struct OwnedParts {
   PHI_DEVICE void operator()() const {
     constexpr int kPlain[kMaxRank] = {};
     float* const sums = shared_memory<float>();
+    const int threads = blockDim.x;
     int n = blockIdx.x;
     const int begin = parts.take(n) * length;
     const int count = smaller(length, image.channels * pixels.base() - begin);
-    for (int i = threadIdx.x; i < length / 4; i += kMostBlockThreads) shared_words[i] = uint4{};
+    for (int i = threadIdx.x; i < length / 4; i += threads) shared_words[i] = uint4{};
     __syncthreads();
     int first_channel = begin, last_channel = begin + count - 1;
     pixels.take(first_channel), pixels.take(last_channel);
-    for (int share = threadIdx.x; share < points.base() * groups; share += kMostBlockThreads) {
+    for (int share = threadIdx.x; share < points.base() * groups; share += threads) {
       int group = share;
       const int number = points.take(group);
       const auto point = source.locate_point<2, K>(n, number);
@@ -44,10 +47,10 @@ struct OwnedParts {
       auto* const data = at(elements, image.plane(n, 0) + begin);
       const int packed = stores_quads ? count : 0;
       PHI_UNROLL_BY(2)
-      for (int i = threadIdx.x * 4; i < packed; i += kMostBlockThreads * 4) {
+      for (int i = threadIdx.x * 4; i < packed; i += threads * 4) {
         store_reals(at(data, i), load_shared<4>(sums + i).element);
       }
-      for (int i = packed + threadIdx.x; i < count; i += kMostBlockThreads) {
+      for (int i = packed + threadIdx.x; i < count; i += threads) {
         *at(data, i) = narrow<Pointee<decltype(data)>>(sums[i]);
       }
     });
@@ -89,7 +92,10 @@ void scatter_into_owned_parts(const Sampling& job, Runtime& runtime) {
   const View& image = job.image;
   const int length = part_length(image);
   const int64_t points = job.values.size[0];
-  const int groups = larger<int64_t>(kMostBlockThreads / points, 1);
+  const int groups =
+      std::clamp<int64_t>(kMostBlockThreads / points, 1, ceil_div(length, image.pixels()));
+  constexpr int kElementsPerThread = 32;
+  const int threads = block_size_for(larger<int64_t>(points * groups, length / kElementsPerThread));
   const Radix<int> parts(ceil_div(image.channels * image.pixels(), length));
   visit_constant<1, 2, 4>(job.rule.taps(), [&](auto k) {
     const OwnedParts<decltype(k)::value> body{
@@ -102,7 +108,7 @@ void scatter_into_owned_parts(const Sampling& job, Runtime& runtime) {
         length,
         groups,
         is_aligned(image, 4, image.channels * image.pixels())};
-    launch({image.batch * parts.base(), kMostBlockThreads, length * sizeof(float)}, body, runtime);
+    launch({image.batch * parts.base(), threads, length * sizeof(float)}, body, runtime);
   });
 }
 

@@ -61,6 +61,15 @@ struct Point {
     return outside & bits;
   }
 
+  // Such a point is the fill, has no slope, and need load nothing.
+  PHI_DEVICE bool reads_only_fill() const {
+    constexpr uint32_t kAllTaps = (1u << K) - 1;
+    bool is_outside = false;
+    PHI_UNROLL
+    for (int a = 0; a < Rank; ++a) is_outside |= (~outside & kAllTaps << a * K) == 0;
+    return is_outside;
+  }
+
   PHI_DEVICE Stencil<Real, Rank, K> stencil(const int* order) const {
     if (outside == 0) return {taps, order};
     Taps<Real, Rank, K> marked = taps;

@@ -51,6 +51,7 @@ struct Blend {
     }
     PHI_UNROLL
     for (int i = 0; i < B::kWidth; ++i) sum[i] = weighted(stencil.fill_weight, fill - baseline[i]);
+    if (point.reads_only_fill()) return;
     PHI_UNROLL_BY(1)
     for (int pass = 0; pass < Located::kPasses; ++pass) {
       Index offsets[Located::kTaps];
