@@ -8,7 +8,17 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from benchmarks import convolution, models, other_shapes, photos, report, resizing, sampling
+from benchmarks import (
+    convolution,
+    detectors,
+    fused_sampling,
+    models,
+    other_shapes,
+    photos,
+    report,
+    resizing,
+    sampling,
+)
 from benchmarks.case import Table
 from benchmarks.timing import keep_freed_memory, measure
 
@@ -26,7 +36,10 @@ SUITES: dict[str, Table] = {
     "other-sampling": other_shapes.SAMPLING,
     "other-resizing": other_shapes.RESIZING,
     "other-convolution": other_shapes.CONVOLUTION,
+    "fused": fused_sampling.FUSED,
+    "fused-backward": fused_sampling.FUSED_BACKWARD,
     "models": models.END_TO_END,
+    "detectors": detectors.DETECTORS,
     "opencl": sampling.OPENCL,
     "small": sampling.SMALL_SAMPLING | resizing.SMALL_RESIZING,
 }

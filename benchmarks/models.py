@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import torch_phi
-from benchmarks.case import OURS, STOCK, Case, Table, image, rotations, smooth_flow
+from benchmarks.case import OURS, STOCK, Case, Run, Table, image, rotations, smooth_flow
 
 Model = tuple[Callable[..., Tensor], list[Tensor]]
 
@@ -90,6 +90,20 @@ def segformer(side: int) -> Model:
     return scores, [image((1, 3, side, side))]
 
 
+def segformer_to_labels() -> Case:
+    """Its export, with the resize and the argmax merged."""
+    scores, (x,) = segformer(512)
+
+    class Labels(torch.nn.Module):
+        def forward(self, x: Tensor) -> Tensor:
+            return scores(x).argmax(1)
+
+    with torch.no_grad():
+        fused = torch_phi.fuse(torch.export.export(Labels(), (x,))).module()
+    runs = {OURS: partial(fused, x), STOCK: partial(Labels(), x)}
+    return Case([x], {who: torch.no_grad()(run) for who, run in runs.items()})
+
+
 def tiny_transformer(side: int) -> Model:
     """It samples nothing, and so shows what the switch costs on every other torch call."""
     return torch.nn.TransformerEncoderLayer(32, 2, 64, batch_first=True).eval(), [image((1, 8, 32))]
@@ -109,18 +123,21 @@ MODELS: dict[str, Callable[[int], Model]] = {
 }
 
 
-def infer(name: str) -> Case:
-    function, inputs = MODELS[name](384)
-    stock = torch.no_grad()(lambda: function(*inputs))
-
+def enabled(run: Run) -> Run:
     def switched() -> Tensor:
         torch_phi.enable()
         try:
-            return stock()
+            return run()
         finally:
             torch_phi.disable()
 
-    return Case(inputs, {OURS: switched, STOCK: stock})
+    return switched
+
+
+def infer(name: str) -> Case:
+    function, inputs = MODELS[name](384)
+    stock = torch.no_grad()(lambda: function(*inputs))
+    return Case(inputs, {OURS: enabled(stock), STOCK: stock})
 
 
 # MONAI cannot be imported without TorchScript.
@@ -129,3 +146,4 @@ END_TO_END: Table = {
     for name in MODELS
     if "MONAI" not in name or hasattr(torch.jit, "script")
 }
+END_TO_END["SegFormer to labels, by fuse"] = segformer_to_labels

@@ -45,6 +45,11 @@ def backward(call: Run, argument: int = 0) -> Run:
     return partial(torch.autograd.grad, out, leaf, torch.rand_like(out), retain_graph=True)
 
 
+def deform(x: Tensor, groups: int) -> Run:
+    weight = torch.randn(x.shape[1], x.shape[1] // groups, 3, 3)
+    return partial(phi.deform_conv2d, x, torch.randn(len(x), 18, *x.shape[2:]), weight, padding=1)
+
+
 def convolve(x: Tensor, outputs: int, groups: int = 1) -> Run:
     weight = torch.randn(x.shape[1], outputs, 4, 4)
     return partial(phi.conv_transpose2d, x, weight, None, 2, 1, groups=groups, backend="native")
@@ -117,7 +122,8 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "convolution.method:columns": ("direct", lambda: convolve(image((1, 256, 5, 5)), 128)),
     "convolution.method:panels": ("direct", lambda: convolve(pixels((1, 16, 90, 110)), 64)),
     "convolution.method:depthwise": ("direct", lambda: convolve(pixels(FEATURES), 1, 64)),
-    "convolution.backward:products": ("torch", lambda: backward(convolve(image(FEATURES), 3), 1)),
+    "deform_conv.vectors:pixels": ("outputs", lambda: deform(image((1, 512, 8, 8)), 1)),
+    "convolution.backward:products": ("torch", lambda: backward(convolve(image(FEATURES), 3))),
     "convolution.backward:depthwise": (
         "products",
         lambda: backward(convolve(pixels(FEATURES), 1, 64), 1),

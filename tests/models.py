@@ -19,6 +19,23 @@ def filter_of(x):
     return torch.linspace(-1, 1, 108, dtype=x.dtype, device=x.device).sin().view(3, 4, 3, 3)
 
 
+def attend(x):
+    value = x.flatten(2).mT.unsqueeze(2)
+    levels = [(1, x.shape[3]), (x.shape[2] - 1, x.shape[3])]
+    locations = x[:, :2, :3, :2].movedim(1, -1)[:, :, None, :, None] * 0.6 + 0.5
+    return phi.deformable_attention(value, levels, locations, x[:, 2, :3, None, :2, None])
+
+
+def boxes_of(x):
+    steps = torch.arange(5, dtype=x.dtype, device=x.device)
+    return torch.stack([steps * 0.9, steps * steps / 3])
+
+
+def deform(x):
+    weight = filter_of(x)[:2, :3, :1, :1] + x[0, 0, 0, 0]
+    return phi.deform_conv2d(x, 2 * x[:, :2], weight, x[0, :2, 0, 1], mask=x[:, 2:])
+
+
 # Differentiable functions of one [N, 3, H, W] tensor, which serves as image and coordinates.
 CALLS = {
     "affine_grid": lambda x: phi.affine_grid(theta_of(x), x.shape),
@@ -41,6 +58,9 @@ CALLS = {
     "conv_transpose3d": lambda x: phi.conv_transpose3d(
         x[:, :, None], filter_of(x)[..., None], None, (2, 1, 2), (0, 0, 0, 1, 1, 0), (1, 0, 0)
     ),
+    "deformable_attention": attend,
+    "roi_align": lambda x: phi.roi_align(x * x, boxes_of(x), (2, 3)),
+    "deform_conv2d": deform,
     "shapes": lambda x: phi.cast(phi.reshape(phi.flatten(x * x, 2), [0, -1]), torch.float64),
 }
 

@@ -56,6 +56,25 @@ def check_sharding(x):
             [(x, batch), (weight, whole), (weight[0, :, 0, 0].clone(), whole)],
         ),
         (
+            lambda v, *points: phi.deformable_attention(v, [(1, 3)], *points),
+            batch,
+            [
+                (x, batch),
+                (grid[:, :1, :5, None, None].clone(), batch),
+                (x[:, :1, :, :1, None].clone(), batch),
+            ],
+        ),
+        (
+            lambda t, o, w, m: phi.deform_conv2d(t, o, w, mask=m),
+            batch,
+            [
+                (x, batch),
+                (x[:, :2].clone(), batch),
+                (x[:2, :, :1, :1].clone(), whole),
+                (x[:, :1].clone(), batch),
+            ],
+        ),
+        (
             lambda t: phi.cast(phi.reshape(phi.flatten(t, 2), [0, -1]), torch.float32),
             batch,
             [(x, batch)],

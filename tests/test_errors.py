@@ -167,6 +167,8 @@ def test_a_build_for_another_torch_says_how_to_rebuild(tmp_path):
         _library.check_build(record, "2.14.1")
 
 
+ATTENTION = [X, torch.ones(2, 2, 4, 1, 2, 2), torch.ones(2, 2, 4, 1, 2)]
+DEFORMED = [X, X[:, :2], torch.ones(3, 3, 1, 1), X[:, :1]]
 VALID_INNER_CALLS = [
     (ops._sample, [X, GRID, None, [0, 2, 0, 0, 0, 0, 0, 0, 0], 0.0]),
     (ops._sample, [X, THETA, [3, 9], [3, 4, 3, 1, 1, 0, 1, 0, 0], 0.0]),
@@ -181,6 +183,14 @@ VALID_INNER_CALLS = [
         ops._conv_transpose_measured,
         [X, WEIGHT, None, [2, 1, 1, 1, 1, 0, 0, 0, 1, 0, 1, 1], torch.half],
     ),
+    (ops._resize_argmax, [X, [8, 10], None, [1]]),
+    (ops._attention, [*ATTENTION, None, [1, 3]]),
+    (ops._attention, [*ATTENTION, torch.tensor([[3, 1]]), None]),
+    (ops._attention_backward, [torch.ones(2, 2, 20), *ATTENTION, None, [1, 3], [True] * 3]),
+    (ops._roi_align, [X, torch.ones(2, 5), [2, 3], 1.0, 0, False]),
+    (ops._roi_align_backward, [X, torch.ones(2, 5), [2, 3, 4], 1.0, 0, False]),
+    (ops._deform_conv, [*DEFORMED, torch.ones(3), [1, 1, 0, 0, 1, 1]]),
+    (ops._deform_conv_backward, [X, *DEFORMED, [1, 1, 0, 0, 1, 1], [True] * 4]),
 ]
 
 

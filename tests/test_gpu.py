@@ -12,6 +12,7 @@ from torch_phi import functional as phi
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+UNREPEATABLE = [CALLS[name] for name in ("deformable_attention", "roi_align", "deform_conv2d")]
 
 
 def step(call, x):
@@ -78,6 +79,8 @@ def test_a_side_stream_is_followed(call):
 @pytest.mark.parametrize("repeatable", [False, True])
 @every_call
 def test_a_cuda_graph_replays_on_new_data(call, repeatable):
+    if repeatable and call in UNREPEATABLE:
+        pytest.skip("its gradient is summed by atomic additions")
     x, graph = random((2, 3, 16, 16)).cuda(), torch.cuda.CUDAGraph()
     with deterministic(repeatable):
         step(call, x)
@@ -86,3 +89,15 @@ def test_a_cuda_graph_replays_on_new_data(call, repeatable):
         x.copy_(random(x.shape))
         graph.replay()
         torch.testing.assert_close(results, step(call, x), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("call", UNREPEATABLE)
+def test_deterministic_mode_refuses_atomic_sums(call):
+    with deterministic(), pytest.raises(RuntimeError, match="deterministic"):
+        step(call, random((2, 3, 16, 16)).cuda())
+
+
+def test_a_box_of_a_missing_image_gives_nan():
+    boxes = torch.tensor([[0, 0, 0, 2, 2], [7, 0, 0, 2, 2.0]]).cuda()
+    out = phi.roi_align(torch.ones(1, 3, 4, 4).cuda(), boxes, 2)
+    assert (out[0] == 1).all() and out[1].isnan().all()

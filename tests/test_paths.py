@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 import reference
+import reference_fused
 import torch
 import torch.nn.functional as F
 from support import assert_gradients, assert_rounded, channels_last, laid_out, random, threads
+from test_fused_sampling import deform as deform_conv
+from test_fused_sampling import deform_inputs, exact_deform
 
 from benchmarks.paths import forcing
 from torch_phi import functional as phi
@@ -56,6 +59,18 @@ def convolve(channels, outputs, groups=1, last=False, backend="native"):
     out = ours(x, weight)
     assert_rounded(out, exact(x.double(), weight.double()))
     assert_gradients(ours, exact, [x, weight], torch.rand_like(out))
+
+
+def attend():
+    value, locations = random((1, 12, 2, 20)), torch.rand(1, 5, 2, 1, 3, 2)
+    inputs = (value, [(3, 4)], locations, random((1, 5, 2, 1, 3)))
+    assert_rounded(phi.deformable_attention(*inputs), reference_fused.deformable_attention(*inputs))
+
+
+def deform(channels, outputs, groups, offset_groups):
+    geometry = ((1, 1), (1, 1), (1, 1))
+    inputs = deform_inputs((2, channels, 9, 11), outputs, (3, 3), geometry, groups, offset_groups)
+    assert_rounded(deform_conv(geometry, *inputs), exact_deform(geometry, *inputs))
 
 
 def each_of(names, calls):
@@ -123,6 +138,10 @@ CALLS = {
         "panels": [partial(convolve, 20, 37, last=True)],
         "depthwise": [DEPTHWISE],
     },
+    "deform_conv.vectors": each_of(
+        ["outputs", "pixels"],
+        [partial(deform, *each) for each in [(70, 75, 1, 1), (90, 9, 3, 2), (40, 40, 40, 5)]],
+    ),
     "convolution.kernels": each_of(["ours", "torch"], [partial(convolve, 20, 37, backend="auto")]),
     "convolution.backward": {
         **each_of(["products", "torch"], [partial(convolve, 20, 37), DEPTHWISE]),
@@ -132,6 +151,7 @@ CALLS = {
 WIDTHS = {
     "sample.width": [PLANAR, partial(LAST, (2, 9, 30, 41)), NEAREST[0]],
     "scatter.width": [PLANAR],
+    "sums.width": [attend],
     "resize.width": [IMAGE, partial(PIXELS, (2, 9, 9, 25)), SMALL_COPIES],
     "convolution.width": [partial(convolve, 20, 37)],
 }

@@ -1,6 +1,7 @@
-"""``torch.vmap`` rules. Each folds the mapped axis into another, and calls the operator once."""
+"""``torch.vmap`` rules. They fold the mapped axis into another, and call the operator once."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,6 +38,18 @@ class Folding:
         """The gradient of an argument that was broadcast is `summed` over the batch."""
         result = result.unflatten(0, (self.maps, self.batch))
         return (result.sum(1, keepdim=True) if summed and self.batch != 1 else result), 0
+
+
+def mapped_first(info: Any, tensor: Tensor, dim: int | None) -> Tensor:
+    return tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
+
+
+def one_map_at_a_time(op: Callable[..., Tensor], info: Any, dims: Dims, *arguments: Any) -> Mapped:
+    def of_map(i: int) -> list[Any]:
+        pairs = zip(arguments, dims, strict=True)
+        return [each.select(dim, i) if isinstance(dim, int) else each for each, dim in pairs]
+
+    return torch.stack([op(*of_map(i)) for i in range(info.batch_size)]), 0
 
 
 @torch.library.register_vmap("phi::_sample")
@@ -77,11 +90,7 @@ def conv_transpose(
         return item_by_item(phi._conv_transpose)(info, dims, input, weight, bias, options)
 
     # Each map has filters of its own, and so becomes further groups.
-    def mapped(tensor: Tensor, dim: int | None) -> Tensor:
-        return (
-            tensor.expand(info.batch_size, *tensor.shape) if dim is None else tensor.movedim(dim, 0)
-        )
-
+    mapped = partial(mapped_first, info)
     rule = ConvOptions(*options)
     out = phi._conv_transpose(
         mapped(input, dims[0]).transpose(0, 1).flatten(1, 2),
@@ -90,6 +99,39 @@ def conv_transpose(
         list(rule._replace(groups=rule.groups * info.batch_size)),
     )
     return out.unflatten(1, (info.batch_size, -1)), 1
+
+
+@torch.library.register_vmap("phi::_attention")
+def attention(info: Any, dims: Dims, *arguments: Any) -> Mapped:
+    if dims[3] is not None:
+        return one_map_at_a_time(phi._attention, info, dims, *arguments)
+    fold = Folding(info, dims, *arguments[:3])
+    return fold.unfold(phi._attention(*map(fold.whole, range(3)), *arguments[3:]))
+
+
+@torch.library.register_vmap("phi::_deform_conv")
+def deform_conv(info: Any, dims: Dims, *arguments: Any) -> Mapped:
+    input, offset, weight, mask, bias, geometry = arguments
+    if dims[2] is not None or dims[4] is not None:
+        return one_map_at_a_time(phi._deform_conv, info, dims, *arguments)
+    input, offset, mask = (
+        None if tensor is None else mapped_first(info, tensor, dim).flatten(0, 1)
+        for tensor, dim in ((input, dims[0]), (offset, dims[1]), (mask, dims[3]))
+    )
+    out = phi._deform_conv(input, offset, weight, mask, bias, geometry)
+    return out.unflatten(0, (info.batch_size, len(out) // info.batch_size)), 0
+
+
+def as_further_channels(op: Callable[..., Tensor]) -> Callable[..., Mapped]:
+    """The rule for an operator of a tensor and boxes that treats each channel alone."""
+
+    def rule(info: Any, dims: Dims, tensor: Tensor, *rest: Any) -> Mapped:
+        if dims[0] is None or dims[1] is not None:
+            return one_map_at_a_time(op, info, dims, tensor, *rest)
+        maps = tensor.movedim(dims[0], 1)
+        return op(maps.flatten(1, 2), *rest).unflatten(1, maps.shape[1:3]), 1
+
+    return rule
 
 
 def item_by_item(op: Callable[..., Tensor]) -> Callable[..., Mapped]:
@@ -102,5 +144,7 @@ def item_by_item(op: Callable[..., Tensor]) -> Callable[..., Mapped]:
     return rule
 
 
-for name in ("_affine_grid", "_theta_gradient", "_resize"):
+for name in ("_affine_grid", "_theta_gradient", "_resize", "_resize_argmax"):
     torch.library.register_vmap(f"phi::{name}", item_by_item(getattr(phi, name)))
+for name in ("_roi_align", "_roi_align_backward"):
+    torch.library.register_vmap(f"phi::{name}", as_further_channels(getattr(phi, name)))

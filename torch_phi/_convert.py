@@ -1,10 +1,19 @@
 """``convert``: swaps torch's layers for ours."""
 
+import inspect
 from typing import Any, TypeVar
 
 from torch import nn
 
-from torch_phi.nn import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Upsample
+from torch_phi.nn import (
+    ConvTranspose1d,
+    ConvTranspose2d,
+    ConvTranspose3d,
+    DeformConv2d,
+    MultiScaleDeformableAttention,
+    RoIAlign,
+    Upsample,
+)
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -20,16 +29,37 @@ LAYERS: dict[type, tuple[type, dict[str, Any]]] = {
     nn.ConvTranspose3d: (ConvTranspose3d, CONVOLUTION),
 }
 
+# Other libraries' layers are known by name, so that none has to be imported.
+FOREIGN_LAYERS: dict[tuple[str, str], Any] = {
+    ("torchvision", "RoIAlign"): RoIAlign,
+    ("torchvision", "DeformConv2d"): DeformConv2d,
+    ("transformers", "MultiScaleDeformableAttention"): MultiScaleDeformableAttention,
+}
+
+
+def ours_for_foreign(kind: Any) -> type | None:
+    ours = FOREIGN_LAYERS.get((kind.__module__.partition(".")[0], kind.__qualname__))
+    if ours is None:
+        return None
+    # Some releases of transformers give the name to a layer that holds the projections too.
+    names = [list(inspect.signature(each.forward).parameters) for each in (kind, ours)]
+    return ours if names[0] == names[1] else None
+
 
 def convert(model: Model) -> Model:
-    """Turns each ``Upsample`` and transposed convolution of ``model`` into ours, and returns it.
+    """Turns each layer of ``model`` that we have into ours, and returns the model.
 
-    The layers stay the same objects, with their parameters, hooks and ``state_dict`` keys, and
-    their results keep torch's types and strides. Subclasses are left alone.
+    Those are ``Upsample``, the transposed convolutions, torchvision's ``RoIAlign`` and
+    ``DeformConv2d``, and transformers' ``MultiScaleDeformableAttention``. They stay the same
+    objects, with their parameters, hooks and ``state_dict`` keys, and their results keep their
+    types and strides. Subclasses are left alone.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"convert: model must be an nn.Module, but got {type(model).__name__}")
     for layer in model.modules():
+        if foreign := ours_for_foreign(type(layer)):
+            vars(layer).update(converted_from=type(layer).__module__)
+            layer.__class__ = foreign
         if type(layer) not in LAYERS:
             continue
         ours, settings = LAYERS[type(layer)]

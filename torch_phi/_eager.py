@@ -53,10 +53,11 @@ def fits(value: Any, kind: str) -> bool:
     return isinstance(value, str if kind == "str" else torch.Tensor)
 
 
-def fx_proxy_among(*values: Any) -> Proxy | None:
-    """One of the stand-ins with which ``torch.fx`` traces, if these values or lists hold any."""
-    for value in values:
+def recorded_by_fx(function: Any, *arguments: Any) -> Any:
+    """While ``torch.fx`` traces, ranks and kinds of argument are unknown, so it is given the whole
+    call. Returns that call's stand-in, or None if no argument is one."""
+    for value in arguments:
         for entry in value if isinstance(value, (list, tuple)) else (value,):
             if isinstance(entry, Proxy):
-                return entry
+                return entry.tracer.create_proxy("call_function", function, arguments, {})
     return None

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch.fx import Graph, GraphModule, Node
 
+from torch_phi._interpolate import interpolate_argmax_as_stock, interpolate_as_stock
 from torch_phi._stock_calls import CONVOLUTIONS, example, translate
 
 aten, phi = torch.ops.aten, torch.ops.phi
@@ -25,6 +26,12 @@ ACTIVATIONS = {
         getattr(aten, method).default,
         getattr(F, name),
     )
+}
+ARGMAXES = ("argmax", torch.argmax, aten.argmax.default)
+# Each way to resize, and its form that goes on to an argmax.
+RESIZERS: dict[Any, Any] = {
+    interpolate_as_stock: interpolate_argmax_as_stock,
+    phi._interpolate_as_stock.default: phi._interpolate_argmax_as_stock.default,
 }
 
 
@@ -68,6 +75,9 @@ def rewrite(root: GraphModule) -> None:
             use_our_operators(module.graph)
             for node in calls_of(phi.affine_grid.default, module.graph):
                 merge_into_warps(node)
+            for resizer in RESIZERS:
+                for node in calls_of(resizer, module.graph):
+                    merge_into_argmax(node)
             for rank, operator_of_rank in enumerate(CONVOLUTIONS, 1):
                 for node in calls_of(operator_of_rank, module.graph):
                     merge_layer(node, rank)
@@ -133,6 +143,30 @@ def merge_into_warps(grid: Node) -> None:
         warp = insert_before(sampler, phi.affine_warp.default, arguments, like=sampler)
         retarget(sampler, aten.contiguous.default, (warp,))
     grid.graph.erase_node(grid)
+
+
+def merge_into_argmax(resize: Node) -> None:
+    """Makes one call of a linear resize and an argmax over its channels, if only that reads it."""
+
+    def axis(input: Any, dim: Any = None, keepdim: Any = False, **unknown: Any) -> tuple[Any, Any]:
+        return None if unknown else dim, keepdim
+
+    follower = only_follower(resize)
+    if follower is None or follower.target not in ARGMAXES:
+        return
+    dim, keepdim = axis(*follower.args, **follower.kwargs)
+    is_linear = resize.args[3] in ("linear", "bilinear", "trilinear")
+    if not is_linear or dim not in (1, 1 - example(resize).dim()) or not isinstance(keepdim, bool):
+        return
+    merged = RESIZERS[resize.target]
+    if keepdim:
+        labels = insert_before(follower, merged, resize.args, like=follower)
+        for key in labels.meta.keys() & {"val", "example_value"}:
+            labels.meta[key] = labels.meta[key].squeeze(1)
+        retarget(follower, aten.unsqueeze.default, (labels, 1))
+    else:
+        retarget(follower, merged, resize.args)
+    resize.graph.erase_node(resize)
 
 
 def merge_layer(convolution: Node, rank: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_phi._eager import call, fx_proxy_among
+from torch_phi._eager import call, recorded_by_fx
 from torch_phi._torchscript import note_size, overload
 
 
@@ -48,27 +48,29 @@ def per_axis(
     return size, scales, recompute
 
 
-def interpolate_eagerly(*arguments: Any) -> Any:
+def call_resizer(resizer: Any, arguments: tuple[Any, ...]) -> Any:
     input, size, scale_factor, mode, align_corners, recompute, antialias, backend = arguments
-    proxy = fx_proxy_among(input, size, scale_factor)
-    if proxy is not None:  # the rank is not known yet, so the whole call is recorded
-        return proxy.tracer.create_proxy("call_function", interpolate, arguments, {})
     size, scales, recompute = per_axis(input, size, scale_factor, mode, recompute)
     note_size(size)
-    options = (mode, align_corners, recompute, antialias, backend)
-    return call(torch.ops.phi.interpolate, (input, size, scales, *options))
+    return call(resizer, (input, size, scales, mode, align_corners, recompute, antialias, backend))
+
+
+def interpolate_eagerly(*arguments: Any) -> Any:
+    if (proxy := recorded_by_fx(interpolate, *arguments)) is not None:
+        return proxy
+    return call_resizer(torch.ops.phi.interpolate, arguments)
 
 
 def interpolate_as_stock(*arguments: Any) -> Any:
     """Takes all of torch's arguments, and keeps its refusals, and its result's type and strides."""
-    input, size, scale_factor, mode, align_corners, recompute, antialias = arguments
-    proxy = fx_proxy_among(input, size, scale_factor)
-    if proxy is not None:
-        return proxy.tracer.create_proxy("call_function", interpolate_as_stock, arguments, {})
-    size, scales, recompute = per_axis(input, size, scale_factor, mode, recompute)
-    note_size(size)
-    options = (mode, align_corners, recompute, antialias, "auto")
-    return call(torch.ops.phi._interpolate_as_stock, (input, size, scales, *options))
+    if (proxy := recorded_by_fx(interpolate_as_stock, *arguments)) is not None:
+        return proxy
+    return call_resizer(torch.ops.phi._interpolate_as_stock, (*arguments, "auto"))
+
+
+def interpolate_argmax_as_stock(*arguments: Any) -> Any:
+    """The same, followed by ``argmax(1)``."""
+    return call_resizer(torch.ops.phi._interpolate_argmax_as_stock, (*arguments, "auto"))
 
 
 @overload

@@ -152,6 +152,31 @@ def convolution(
     )
 
 
+def roi_align(
+    input: Any, rois: Any, scale: Any, height: Any, width: Any, ratio: Any, aligned: Any
+) -> Call | None:
+    if not example(input).is_floating_point():
+        return None
+    return phi.roi_align.default, (input, rois, [height, width], scale, ratio, aligned)
+
+
+def deform_conv2d(
+    input: Any, weight: Any, offset: Any, mask: Any, bias: Any, *numbers: Any
+) -> Call | None:
+    *geometry, _groups, _offset_groups, has_mask = numbers
+    if not all(isinstance(number, int) for number in geometry):
+        return None
+    pairs = geometry[0:2], geometry[2:4], geometry[4:6]
+    return phi.deform_conv2d.default, (
+        input,
+        offset,
+        weight,
+        bias,
+        *pairs,
+        mask if has_mask else None,
+    )
+
+
 TRANSLATORS: dict[Any, Callable[..., Call | None]] = {
     F.affine_grid: affine_grid,
     torch.affine_grid_generator: affine_grid,
@@ -180,17 +205,31 @@ TRANSLATORS: dict[Any, Callable[..., Call | None]] = {
     aten.conv_transpose3d.input: partial(conv_transpose, 3),
     aten.convolution.default: convolution,
 }
+# By name, since torchvision need not be imported.
+VISION_TRANSLATORS: dict[str, Callable[..., Call | None]] = {
+    "torchvision.roi_align": roi_align,
+    "torchvision.deform_conv2d": deform_conv2d,
+}
+
+
+def translator_of(target: Any) -> Callable[..., Call | None] | None:
+    if target in TRANSLATORS:
+        return TRANSLATORS[target]
+    if isinstance(target, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        return VISION_TRANSLATORS.get(str(target).removesuffix(".default"))
+    return None
 
 
 def translate(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
     """Our operator and its arguments for a call of `target`, if we serve it."""
-    if target not in TRANSLATORS:
+    translator = translator_of(target)
+    if translator is None:
         return None
     values = [example(argument) for argument in (*args, *kwargs.values())]
     tensors = [value for value in values if isinstance(value, Tensor)]
     if not tensors or not all(is_served(tensor) for tensor in tensors):
         return None
     try:
-        return TRANSLATORS[target](*args, **kwargs)
+        return translator(*args, **kwargs)
     except TypeError:  # an argument that a later torch has added, or that only a run can give
         return None

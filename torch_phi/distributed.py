@@ -19,11 +19,12 @@ Rules = list[tuple[list[Any], list[Any]]]  # the placements of the results, and 
 def sharding(op: Any) -> Callable[[Callable[..., Rules]], None]:
     def register(rules: Callable[..., Rules]) -> None:
         def with_defaults(*args: Any) -> Rules:
-            tensors = sum(hasattr(arg, "placements") for arg in args)
-            choices = [([WHOLE] * len(op._schema.returns), [WHOLE] * tensors), *rules(*args)]
-            return [
-                (out, given[:tensors] + [None] * (len(args) - tensors)) for out, given in choices
-            ]
+            def of_tensors(given: list[Any]) -> list[Any]:
+                pairs = zip(args, [*given, *[WHOLE] * len(args)], strict=False)
+                return [place if hasattr(arg, "placements") else None for arg, place in pairs]
+
+            choices = [([WHOLE] * len(op._schema.returns), []), *rules(*args)]
+            return [(out, of_tensors(given)) for out, given in choices]
 
         register_sharding(op)(with_defaults)
         # DTensor caches shapes by the arguments from the first int on, and would miss our lists.
@@ -80,6 +81,47 @@ def theta_gradient(*_: Any) -> Rules:
 @sharding(phi._resize.default)
 def resize(*_: Any) -> Rules:
     return [([BATCH], [BATCH]), ([CHANNELS], [CHANNELS])]
+
+
+@sharding(phi._resize_argmax.default)
+def resize_argmax(*_: Any) -> Rules:
+    return [([BATCH], [BATCH])]
+
+
+def if_wanted(places: list[Any], wanted: list[bool]) -> list[Any]:
+    """A gradient that is not wanted is empty."""
+    return [place if is_wanted else WHOLE for place, is_wanted in zip(places, wanted, strict=True)]
+
+
+@sharding(phi._attention.default)
+def attention(*_: Any) -> Rules:
+    return [([BATCH], [BATCH] * 3)]
+
+
+@sharding(phi._attention_backward.default)
+def attention_backward(*arguments: Any) -> Rules:
+    return [(if_wanted([BATCH] * 3, arguments[-1]), [BATCH] * 4)]
+
+
+@sharding(phi._roi_align.default)
+def roi_align(*_: Any) -> Rules:
+    return [([BATCH], [WHOLE, BATCH]), ([CHANNELS], [CHANNELS, WHOLE])]
+
+
+@sharding(phi._roi_align_backward.default)
+def roi_align_backward(*_: Any) -> Rules:
+    return [([SUMMED], [BATCH, BATCH]), ([CHANNELS], [CHANNELS, WHOLE])]
+
+
+@sharding(phi._deform_conv.default)
+def deform_conv(*_: Any) -> Rules:
+    return [([BATCH], [BATCH, BATCH, WHOLE, BATCH])]
+
+
+@sharding(phi._deform_conv_backward.default)
+def deform_conv_backward(*arguments: Any) -> Rules:
+    results = if_wanted([BATCH, BATCH, SUMMED, BATCH], arguments[-1])
+    return [(results, [BATCH, BATCH, BATCH, WHOLE, BATCH])]
 
 
 @sharding(phi._conv_transpose.default)

@@ -15,6 +15,7 @@ from torch_phi._conv import (
     quantize_filter,
 )
 from torch_phi._eager import call
+from torch_phi._fused_sampling import deform_conv2d, deformable_attention, resize_argmax, roi_align
 from torch_phi._interpolate import interpolate
 from torch_phi._torchscript import note_size
 
@@ -26,12 +27,16 @@ __all__ = [
     "conv_transpose2d",
     "conv_transpose2d_int16",
     "conv_transpose3d",
+    "deform_conv2d",
+    "deformable_attention",
     "flatten",
     "flow_warp",
     "grid_sample",
     "interpolate",
     "quantize_filter",
     "reshape",
+    "resize_argmax",
+    "roi_align",
 ]
 
 

@@ -15,6 +15,7 @@ from torch_phi._conv_modules import (
     ConvTranspose3d,
 )
 from torch_phi._eager import is_served
+from torch_phi._fused_modules import DeformConv2d, MultiScaleDeformableAttention, RoIAlign
 from torch_phi._interpolate import interpolate_as_stock
 
 __all__ = [
@@ -25,10 +26,13 @@ __all__ = [
     "ConvTranspose2d",
     "ConvTranspose2dInt16",
     "ConvTranspose3d",
+    "DeformConv2d",
     "Flatten",
     "FlowWarp",
     "GridSample",
+    "MultiScaleDeformableAttention",
     "Reshape",
+    "RoIAlign",
     "Upsample",
 ]
 

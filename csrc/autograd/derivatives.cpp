@@ -169,6 +169,10 @@ class AutogradKernel : public c10::OperatorKernel {
 
     call.outlines.resize(call.values.size());
     for (size_t i = 0; i < call.values.size(); ++i) {
+      const bool is_list = call[i].isSymIntList() || call[i].isIntList();
+      if (is_list && op.schema().arguments()[i].name() == "sizes") {
+        call.outlines[i].shape = call[i].toSymIntVector();
+      }
       if (!call[i].isTensor() || !call.tensor(i).defined()) continue;
       call.outlines[i] = {call.tensor(i).sym_sizes().vec(), is_channels_last(call.tensor(i))};
     }

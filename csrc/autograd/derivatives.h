@@ -18,12 +18,15 @@ class Call {
  public:
   // What is known of a tensor even if its values were not saved.
   struct Outline {
-    std::vector<c10::SymInt> shape;
+    std::vector<c10::SymInt> shape;  // or the entries of an argument named `sizes`
     bool channels_last = false;
   };
 
   const c10::IValue& operator[](size_t i) const { return values[i]; }
   const at::Tensor& tensor(size_t i) const { return values[i].toTensor(); }
+  std::optional<at::Tensor> maybe_tensor(size_t i) const {
+    return values[i].isTensor() ? std::optional(tensor(i)) : std::nullopt;
+  }
   const at::Tensor& result() const { return values.back().toTensor(); }
   c10::SymIntArrayRef shape(size_t i) const { return outlines[i].shape; }
   c10::SymIntArrayRef result_shape() const { return outlines.back().shape; }
@@ -44,6 +47,13 @@ struct Derivatives {
   // What the tangent of argument i adds to the result's.
   at::Tensor (*forward)(const Call& call, size_t i, const at::Tensor& tangent);
 };
+
+inline std::vector<at::Tensor> only_wanted(std::vector<at::Tensor> gradients, Places wanted) {
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!wanted[i]) gradients[i].reset();
+  }
+  return gradients;
+}
 
 inline Places needs_nothing(const Call&, size_t) {
   return {};

@@ -70,7 +70,7 @@ Tensor mixed_partial(Form form, Slot moved, const Tensor& direction, Slot slot) 
 }
 
 Tensor saved(const Call& call, size_t i) {
-  return call[i].isTensor() ? call.tensor(i) : Tensor();
+  return call.maybe_tensor(i).value_or(Tensor());
 }
 
 // Each of these describes an operator: its slot, its arguments' slots, and its call as a Form.

@@ -49,6 +49,9 @@ struct ImageAxis : Extent<Real> {
   // For coordinates that are in pixels already: shows the compiler that `position` does nothing.
   PHI_INLINE void count_in_pixels() { before = after = Real(-0.0), scale = 1; }
 
+  // For coordinates that run from 0 to 1 between the outer edges.
+  PHI_INLINE void count_across() { scale = gain = this->size, after = Real(-0.5); }
+
   template <class L>
   PHI_INLINE L position(L coordinate) const {
     return (coordinate + before) * scale + after;
@@ -64,6 +67,14 @@ struct ImageAxis : Extent<Real> {
     }
   }
 };
+
+template <class Real>
+PHI_INLINE ImageAxis<Real> pixel_axis(int64_t length, int64_t step) {
+  ImageAxis<Real> axis(length, step,
+                       {Source::Pixels, Filter::Linear, Padding::Constant, false, {}});
+  axis.count_in_pixels();
+  return axis;
+}
 
 template <class Real>
 struct Geometry {

@@ -25,4 +25,10 @@ struct SamplingRule {
   constexpr bool is_differentiated() const { return order[0] || order[1] || order[2]; }
 };
 
+struct BoxRule {
+  double scale;  // pixels per unit of a box's coordinates
+  int samples;   // along each side of a bin. If not positive, the bin's length, rounded up.
+  bool aligned;  // whether pixels' centres lie at halves, and not at whole numbers
+};
+
 }  // namespace torch_phi

@@ -48,15 +48,18 @@ struct Taps {
   OffsetOf<L> offset[Rank][K];
 
   Taps() = default;
-  PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry) {
+  PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry)
+      : Taps(coordinate, geometry.image, geometry.rule.padding) {}
+
+  PHI_INLINE Taps(const L* coordinate, const ImageAxis<RealOf<L>>* image, Padding padding) {
     const MaskOf<L> finite = is_finite_point<Rank>(coordinate);
     PHI_UNROLL
     for (int a = 0; a < Rank; ++a) {
-      axis[a] = locate<K>(coordinate[a], geometry.image[a], geometry.rule.padding);
+      axis[a] = locate<K>(coordinate[a], image[a], padding);
       axis[a].gain = finite ? axis[a].gain : L{};
       PHI_UNROLL
       for (int k = 0; k < K; ++k) {
-        offset[a][k] = geometry.image[a].offset(axis[a].index[k]);
+        offset[a][k] = image[a].offset(axis[a].index[k]);
       }
     }
   }

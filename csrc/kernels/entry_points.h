@@ -19,5 +19,9 @@ void conv_transpose(const ConvTranspose& job, Runtime&);
 bool conv_beats_library(const ConvTranspose& job);
 c10::ScalarType conv_weight_type(const ConvTranspose& job);
 bool conv_backward(const ConvBackward& job, Runtime&);
+void sum_samples(const SampleSums& job, Runtime&);
+void sum_samples_backward(const SampleSums& job, const SumsGradients& gradients, Runtime&);
+bool deform_conv(const DeformConv& job, Runtime&);
+void resize_argmax(const Resize& job, Runtime&);
 
 }  // namespace torch_phi::PHI_TARGET

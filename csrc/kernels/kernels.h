@@ -4,6 +4,7 @@
 
 #include "core/conv_rule.h"
 #include "core/resize_rule.h"
+#include "kernels/sample_sums.h"
 #include "kernels/view.h"
 
 // For the builds of the kernels that tests load.
@@ -116,6 +117,14 @@ struct Kernels {
   c10::ScalarType (*conv_weight_type)(const ConvTranspose&);
   // Returns false, having done nothing, where torch's would be faster.
   bool (*conv_backward)(const ConvBackward&, Runtime&);
+  // Writes `sums`.
+  void (*sum_samples)(const SampleSums&, Runtime&);
+  void (*sum_samples_backward)(const SampleSums&, const SumsGradients&, Runtime&);
+  // Returns false, having done nothing, where torch's matrix product should take the samples.
+  bool (*deform_conv)(const DeformConv&, Runtime&);
+  // Writes `output`, one channel of int64: the first channel whose linear resize is the largest.
+  // `input` has a floating type and any strides.
+  void (*resize_argmax)(const Resize&, Runtime&);
 };
 
 // Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.

@@ -20,6 +20,10 @@ extern const Kernels kKernels = {
     conv_beats_library,
     conv_weight_type,
     conv_backward,
+    sum_samples,
+    sum_samples_backward,
+    deform_conv,
+    resize_argmax,
 };
 
 }  // namespace torch_phi::PHI_TARGET

@@ -94,14 +94,29 @@ inline void check_same_device(const char* op, const char* name, const at::Tensor
               input.device(), ", but is on ", tensor.device());
 }
 
+inline void check_gradient_of(const char* op, const at::Tensor& grad, c10::SymIntArrayRef shape,
+                              const at::Tensor& input) {
+  check_floating(op, "grad", grad);
+  check_same_device(op, "grad", grad, input);
+  TORCH_CHECK(grad.sym_sizes() == shape, op, ": grad must have shape ", shape, ", but got ",
+              grad.sym_sizes());
+}
+
 // AOTInductor cannot pass an empty list to an operator, so inner operators take None instead.
 template <class T>
 std::optional<c10::ArrayRef<T>> unless_empty(c10::ArrayRef<T> list) {
   return list.empty() ? std::nullopt : std::optional(list);
 }
 
-inline bool is_differentiated(const at::Tensor& tensor) {
-  return tensor._fw_grad(0).defined() || (at::GradMode::is_enabled() && tensor.requires_grad());
+template <class Argument>
+bool is_differentiated(const Argument& argument) {
+  if constexpr (std::is_same_v<Argument, std::optional<at::Tensor>>) {
+    return argument && is_differentiated(*argument);
+  } else if constexpr (std::is_same_v<Argument, at::Tensor>) {
+    return argument._fw_grad(0).defined() ||
+           (at::GradMode::is_enabled() && argument.requires_grad());
+  }
+  return false;
 }
 
 // Whether autograd has nothing to do for an argument.
@@ -157,6 +172,26 @@ void define_autocasting_composite(torch::Library& library, const std::string& sc
   for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
     library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
   }
+}
+
+template <auto Fused, auto Composed>
+struct FusedUnlessDifferentiated;
+
+template <class Result, class... Arguments, Result (*Fused)(Arguments...), auto Composed>
+struct FusedUnlessDifferentiated<Fused, Composed> {
+  static Result call(Arguments... arguments) {
+    if ((is_differentiated(arguments) || ...)) return Composed(arguments...);
+    const at::AutoDispatchBelowADInplaceOrView below_autograd;
+    return Fused(arguments...);
+  }
+};
+
+// A fused backward operator has neither derivatives nor a batching rule. Its composed form has.
+template <auto Fused, auto Composed>
+void register_composed_form(torch::Library& library, const char* name) {
+  library.impl(name, c10::DispatchKey::Autograd,
+               TORCH_FN((FusedUnlessDifferentiated<Fused, Composed>::call)));
+  library.impl(name, c10::DispatchKey::FuncTorchBatchedDecomposition, TORCH_FN(Composed));
 }
 
 }  // namespace torch_phi

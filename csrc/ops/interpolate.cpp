@@ -49,7 +49,8 @@ Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_c
   return mode;
 }
 
-template <bool AsStock>
+// `Finish` is resize or resize_argmax.
+template <bool AsStock, auto Finish = resize>
 Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
                    std::optional<c10::ArrayRef<double>> scale_factor, std::string_view mode_name,
                    std::optional<bool> align_corners, std::optional<bool> recompute_scale_factor,
@@ -78,12 +79,21 @@ Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
       AsStock ? stock::resizes_channels_last(input, mode.filter) : is_channels_last(input),
       parse_backend(kOp, backend, Backend::Onednn)};
   const auto scales = size || recompute ? c10::ArrayRef<double>() : *scale_factor;
-  if (!AsStock) return resize(input, lengths, scales, options);
+  if (!AsStock) return Finish(input, lengths, scales, options);
   stock::check_has_resizer(rank, options);
   if (stock::depends_on_path(input.sym_sizes().slice(2), lengths, scales, options)) {
-    return stock::resize(input, scales, options);
+    const Tensor resized = stock::resize(input, scales, options);
+    return Finish == resize ? resized : resized.argmax(1);
   }
-  return resize(stock::autocast_for_resize(input, mode.filter), lengths, scales, options);
+  return Finish(stock::autocast_for_resize(input, mode.filter), lengths, scales, options);
+}
+
+Tensor resize_to_labels(const Tensor& input, c10::SymIntArrayRef size, std::string_view mode,
+                        std::optional<bool> align_corners) {
+  TORCH_CHECK_VALUE(mode == "linear" || mode == "bilinear" || mode == "trilinear",
+                    "resize_argmax: mode must be 'linear', 'bilinear' or 'trilinear', but got '",
+                    mode, "'");
+  return interpolate<false, resize_argmax>(input, size, {}, mode, align_corners, {}, false, "auto");
 }
 
 }  // namespace
@@ -95,6 +105,11 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
       "str backend='auto') -> Tensor";
   define_composite<interpolate<false>>(library, "interpolate" + signature);
   define_autocasting_composite<interpolate<true>>(library, "_interpolate_as_stock" + signature);
+  define_autocasting_composite<interpolate<true, resize_argmax>>(
+      library, "_interpolate_argmax_as_stock" + signature);
+  define_composite<resize_to_labels>(library,
+                                     "resize_argmax(Tensor input, SymInt[] size, str "
+                                     "mode='bilinear', bool? align_corners=None) -> Tensor");
 }
 
 }  // namespace torch_phi

@@ -29,6 +29,14 @@ inline at::Tensor allocate_like(const at::Tensor& like, c10::SymIntArrayRef shap
   return allocate(like.options(), shape, channels_last);
 }
 
+// Contiguous and shaped like `tensor`, or empty if it is not wanted.
+inline at::Tensor allocate_gradient(const at::Tensor& tensor, bool is_wanted,
+                                    std::optional<at::ScalarType> type = {}) {
+  const c10::SymInt nothing = 0;
+  return allocate(tensor.options().dtype(type.value_or(tensor.scalar_type())),
+                  is_wanted ? tensor.sym_sizes() : nothing, false);
+}
+
 // False for meta and empty tensors, which leave a kernel nothing to do.
 inline bool has_data(const at::Tensor& tensor) {
   return !tensor.is_meta() && tensor.numel() > 0;

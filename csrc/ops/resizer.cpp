@@ -106,10 +106,8 @@ void run(Resize job, Tensor input, const Tensor& out, const ResizeOptions& optio
   if (!target.is_same(out)) out.copy_(target);
 }
 
-Tensor resize_kernel(const Tensor& input, SymIntArrayRef size,
-                     std::optional<c10::ArrayRef<double>> given_scales, c10::IntArrayRef encoded) {
-  const auto scales = given_scales.value_or(c10::ArrayRef<double>());
-  const auto options = ResizeOptions::decode(encoded);
+void check(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,
+           const ResizeOptions& options) {
   const int64_t rank = input.dim() - 2;
   TORCH_CHECK(rank >= 1 && rank <= kMaxRank && static_cast<int64_t>(size.size()) == rank &&
                   (scales.empty() || scales.size() == size.size()),
@@ -127,11 +125,48 @@ Tensor resize_kernel(const Tensor& input, SymIntArrayRef size,
                     kOp, ": input and output sizes must be at least 1 on every axis, but got ",
                     own_size, " and size ", size);
   }
+}
+
+Tensor resize_kernel(const Tensor& input, SymIntArrayRef size,
+                     std::optional<c10::ArrayRef<double>> given_scales, c10::IntArrayRef encoded) {
+  const auto scales = given_scales.value_or(c10::ArrayRef<double>());
+  const auto options = ResizeOptions::decode(encoded);
+  check(input, size, scales, options);
   Tensor out = allocate_like(input, shape_of(input.sym_size(0), input.sym_size(1), size),
                              options.channels_last);
   if (!has_data(out)) return out;
   if (!has_data(input)) return out.zero_();
   run(describe(input.sizes().slice(2), out.sizes().slice(2), scales, options), input, out, options);
+  return out;
+}
+
+bool has_fused_argmax(const Tensor& input, const ResizeOptions& options) {
+  return is_floating(input.scalar_type()) && options.filter == ResizeFilter::Linear &&
+         !options.antialias && !options.transposed;
+}
+
+Tensor argmax_kernel(const Tensor& input, SymIntArrayRef size,
+                     std::optional<c10::ArrayRef<double>> given_scales, c10::IntArrayRef encoded) {
+  const auto scales = given_scales.value_or(c10::ArrayRef<double>());
+  const auto options = ResizeOptions::decode(encoded);
+  check(input, size, scales, options);
+  TORCH_CHECK(has_fused_argmax(input, options),
+              "resize_argmax: the kernel takes floating types and the plain linear filter");
+  const c10::SymInt channels = input.sym_size(1);
+  TORCH_CHECK_INDEX(TORCH_GUARD_OR_TRUE(channels.sym_gt(0)),
+                    "resize_argmax: input must have at least one channel");
+  Shape shape{input.sym_size(0)};
+  shape.append(size.begin(), size.end());
+  const Tensor out = allocate(input.options().dtype(at::kLong), shape, false);
+  if (!has_data(out)) return out;
+  for (const c10::IntArrayRef lengths : {input.sizes().slice(1), out.sizes().slice(1)}) {
+    TORCH_CHECK(*std::max_element(lengths.begin(), lengths.end()) <= INT32_MAX,
+                "resize_argmax: an axis may be ", INT32_MAX, " long, but got ", lengths);
+  }
+  Resize job = describe(input.sizes().slice(2), out.sizes().slice(1), scales, options);
+  job.input = view_of(input), job.output = view_of(out.unsqueeze(1));
+  Device device(input);
+  device.kernels().resize_argmax(job, device);
   return out;
 }
 
@@ -186,7 +221,19 @@ Tensor resize(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> sc
                                  options.encode());
 }
 
+Tensor resize_argmax(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scales,
+                     const ResizeOptions& options) {
+  const Tensor scores = is_constant(input) ? input : input.detach();
+  if (!has_fused_argmax(input, options)) return resize(scores, size, scales, options).argmax(1);
+  return dispatch<argmax_kernel>("phi::_resize_argmax", scores, size, unless_empty(scales),
+                                 options.encode());
+}
+
 TORCH_LIBRARY_FRAGMENT(phi, library) {
+  define_kernel<argmax_kernel>(
+      library,
+      "_resize_argmax(Tensor input, SymInt[] size, float[]? scales, int[] options) -> Tensor");
+  library.impl("_resize_argmax", c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough());
   define_kernel<resize_kernel>(
       library, "_resize(Tensor input, SymInt[] size, float[]? scales, int[] options) -> Tensor");
 }

@@ -54,4 +54,8 @@ c10::SymInt scale_length(const c10::SymInt& length, double scale);
 at::Tensor resize(const at::Tensor& input, c10::SymIntArrayRef size, c10::ArrayRef<double> scales,
                   const ResizeOptions& options);
 
+// resize(...).argmax(1), for a linear filter without antialiasing.
+at::Tensor resize_argmax(const at::Tensor& input, c10::SymIntArrayRef size,
+                         c10::ArrayRef<double> scales, const ResizeOptions& options);
+
 }  // namespace torch_phi

@@ -242,7 +242,6 @@ Gradients backward_kernel(const Tensor& grad, const Tensor& input, const Tensor&
   return {of_input, of_coords};
 }
 
-// Only the separate operators have derivatives and batching rules.
 Gradients backward_in_two_steps(const Tensor& grad, const Tensor& input, const Tensor& coords,
                                 c10::IntArrayRef encoded, double fill) {
   const auto options = SamplerOptions::decode(encoded);
@@ -250,12 +249,8 @@ Gradients backward_in_two_steps(const Tensor& grad, const Tensor& input, const T
           coords_gradient(grad, input, coords, options, fill)};
 }
 
-Gradients backward_under_autograd(const Tensor& grad, const Tensor& input, const Tensor& coords,
-                                  c10::IntArrayRef encoded, double fill) {
-  if (is_differentiated(grad) || is_differentiated(input) || is_differentiated(coords)) {
-    return backward_in_two_steps(grad, input, coords, encoded, fill);
-  }
-  const at::AutoDispatchBelowADInplaceOrView below_autograd;
+Gradients backward_at_once(const Tensor& grad, const Tensor& input, const Tensor& coords,
+                           c10::IntArrayRef encoded, double fill) {
   return sample_backward(grad, input, coords, SamplerOptions::decode(encoded), fill);
 }
 
@@ -306,9 +301,7 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_kernel<backward_kernel>(library,
                                  "_sample_backward(Tensor grad, Tensor input, Tensor coords, "
                                  "int[] options, float fill) -> (Tensor, Tensor)");
-  library.impl("_sample_backward", c10::DispatchKey::Autograd, TORCH_FN(backward_under_autograd));
-  library.impl("_sample_backward", c10::DispatchKey::FuncTorchBatchedDecomposition,
-               TORCH_FN(backward_in_two_steps));
+  register_composed_form<backward_at_once, backward_in_two_steps>(library, "_sample_backward");
   define_kernel<sample_kernel>(
       library,
       "_sample(Tensor input, Tensor coords, SymInt[]? size, int[] options, float fill) -> Tensor");

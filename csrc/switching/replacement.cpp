@@ -25,9 +25,14 @@ bool is_watched(Arguments arguments) {
          any_tensor(arguments, [&](const at::Tensor& t) { return t.key_set().has_any(kWatchers); });
 }
 
+// A kernel on BackendSelect is the last before the device's own.
+constexpr c10::DispatchKeySet kDevices(c10::DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+
 class SwitchedKernel final : public c10::OperatorKernel {
  public:
-  SwitchedKernel(Replacement replacement, c10::SafeKernelFunction torchs, bool is_autograd)
+  // `torchs` is the kernel that this one takes the place of. On BackendSelect there is none.
+  SwitchedKernel(Replacement replacement, std::optional<c10::SafeKernelFunction> torchs,
+                 bool is_autograd)
       : replacement_(std::move(replacement)),
         torchs_(std::move(torchs)),
         is_autograd_(is_autograd) {}
@@ -35,7 +40,7 @@ class SwitchedKernel final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     const size_t argument_count = op.schema().arguments().size();
     const Arguments arguments = torch::jit::last(*stack, argument_count);
-    if (applies_to(arguments)) {
+    if (applies_to(arguments) && (torchs_ || is_ours(keys & kDevices))) {
       Answer answer = answer_to(arguments);
       if (answer.outcome == Outcome::Served) {
         torch::jit::drop(*stack, argument_count);
@@ -43,10 +48,15 @@ class SwitchedKernel final : public c10::OperatorKernel {
         return;
       }
     }
-    torchs_.callBoxed(op, keys, stack);
+    torchs_ ? torchs_->callBoxed(op, keys, stack) : op.redispatchBoxed(keys & kDevices, stack);
   }
 
  private:
+  static bool is_ours(c10::DispatchKeySet keys) {
+    const DispatchKey device = keys.highestPriorityTypeId();
+    return device == DispatchKey::CPU || device == DispatchKey::CUDA;
+  }
+
   bool applies_to(Arguments arguments) const {
     const bool is_backward = replacement_.pass == Pass::Backward;
     if (!is_on() && !(is_backward && is_in_noted_node())) return false;
@@ -66,14 +76,16 @@ class SwitchedKernel final : public c10::OperatorKernel {
     // A call that autograd's level leaves comes to the device's, and is counted there.
     if (is_served || !is_autograd_) count(replacement_.function, answer.outcome);
     const auto requires_grad = [](const at::Tensor& t) { return t.requires_grad(); };
-    if (is_served && at::GradMode::is_enabled() && any_tensor(arguments, requires_grad)) {
+    // torchvision's autograd is a Function, which runs its forward with grad mode off.
+    const bool may_record = at::GradMode::is_enabled() || !torchs_;
+    if (is_served && may_record && any_tensor(arguments, requires_grad)) {
       note_newest_node();
     }
     return answer;
   }
 
   const Replacement replacement_;
-  const c10::SafeKernelFunction torchs_;
+  const std::optional<c10::SafeKernelFunction> torchs_;
   const bool is_autograd_;
 };
 
@@ -116,11 +128,24 @@ torch::Library* register_replacements() {
   return library;
 }
 
+// torchvision may be imported later, and would then register over a kernel for a device.
+torch::Library* register_vision_replacements() {
+  auto* library = new torch::Library(torch::Library::IMPL, "torchvision",
+                                     DispatchKey::BackendSelect, __FILE__, __LINE__);
+  for (const Replacement& replacement : vision_replacements()) {
+    library->impl(replacement.name.c_str(),
+                  torch::CppFunction::makeFromBoxedFunctor(
+                      std::make_unique<SwitchedKernel>(replacement, std::nullopt, false)));
+  }
+  return library;
+}
+
 }  // namespace
 
 void install_replacements() {
   // Never destroyed, since other threads may still be in a call when the process exits.
-  [[maybe_unused]] static const torch::Library* library = register_replacements();
+  [[maybe_unused]] static const torch::Library* libraries[] = {register_replacements(),
+                                                               register_vision_replacements()};
 }
 
 Outcome outcome_for(const at::Tensor& tensor) {

@@ -19,7 +19,7 @@ namespace torch_phi::switching {
 struct Answer {
   Answer(Outcome reason) : outcome(reason) {}
   Answer(at::Tensor result) : results{std::move(result)} {}
-  Answer(at::Tensor first, at::Tensor second) : results{std::move(first), std::move(second)} {}
+  Answer(std::initializer_list<at::Tensor> several) : results(several) {}
 
   Outcome outcome = Outcome::Served;
   c10::SmallVector<at::Tensor, 2> results;
@@ -33,7 +33,7 @@ enum class Pass { Forward, Backward };
 enum class Level { Device, Autograd, Both };
 
 struct Replacement {
-  std::string name;  // in the aten namespace. One that this torch lacks is skipped.
+  std::string name;  // without its namespace. One that this torch lacks is skipped.
   Function function;
   Pass pass;
   std::function<Answer(Arguments)> answer;
@@ -42,6 +42,7 @@ struct Replacement {
 
 std::vector<Replacement> sampling_replacements();
 std::vector<Replacement> resizing_replacements();
+std::vector<Replacement> vision_replacements();
 void replace_convolution(torch::Library& library);
 
 void install_replacements();

@@ -17,7 +17,8 @@ std::atomic<bool> enabled = false;
 thread_local int override_depth = 0;
 
 constexpr const char* kFunctions[] = {"affine_grid",      "grid_sample",      "interpolate",
-                                      "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"};
+                                      "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
+                                      "roi_align",        "deform_conv2d"};
 constexpr const char* kOutcomes[] = {
     "served",
     "a quantized tensor",

@@ -3,7 +3,7 @@
 
 namespace torch_phi::switching {
 
-// The functions of torch.nn.functional by which calls are counted.
+// The functions of torch.nn.functional and torchvision.ops by which calls are counted.
 enum class Function {
   AffineGrid,
   GridSample,
@@ -11,6 +11,8 @@ enum class Function {
   ConvTranspose1d,
   ConvTranspose2d,
   ConvTranspose3d,
+  RoiAlign,
+  DeformConv2d,
 };
 
 // What became of a call. All but the first are reasons to leave it to torch.

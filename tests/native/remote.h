@@ -23,7 +23,11 @@ enum class Entry {
   ResizeNearest,
   Conv,
   ConvGradients,
-  ConvBeatsLibrary
+  ConvBeatsLibrary,
+  Sums,
+  SumsBackward,
+  Deform,
+  ResizeArgmax,
 };
 
 // The arguments of any entry. Both sides lay it out alike, as 64-bit and little-endian.
@@ -36,6 +40,9 @@ struct Call {
   Resize resize;
   ConvTranspose conv;
   ConvBackward backward;
+  SampleSums sums;
+  SumsGradients of_sums;
+  DeformConv deform;
 };
 
 struct Memory {
@@ -62,10 +69,24 @@ inline std::vector<Memory> memory_of(Call& call) {
     return {memory_of(call.grid.theta, entry == Entry::ThetaGradient),
             memory_of(call.grid.grid, entry == Entry::Grid)};
   }
-  if (entry <= Entry::ResizeNearest) {
+  if (entry <= Entry::ResizeNearest || entry == Entry::ResizeArgmax) {
     return {memory_of(call.resize.input, false), memory_of(call.resize.output, true)};
   }
   if (entry == Entry::ConvBeatsLibrary) return {};
+  if (entry >= Entry::Sums) {
+    SampleSums& job = entry == Entry::Deform ? call.deform.samples : call.sums;
+    std::vector<Memory> all;
+    const auto add = [&](std::initializer_list<View*> views, bool are_results) {
+      for (View* view : views) {
+        if (view->data) all.push_back(memory_of(*view, are_results));
+      }
+    };
+    add({&job.image, &job.places, &job.weights, &call.deform.weight, &call.deform.bias}, false);
+    add({&job.sums}, entry == Entry::Sums);
+    add({&call.of_sums.image, &call.of_sums.places, &call.of_sums.weights, &call.deform.output},
+        true);
+    return all;
+  }
   if (entry == Entry::ConvGradients) {
     ConvBackward& job = call.backward;
     std::vector<Memory> all{memory_of(job.layer.input, false), memory_of(job.layer.weight, false),

@@ -44,13 +44,14 @@ class Server {
 };
 
 template <class Job>
-bool send(Entry entry, Job Call::* member, const Job& job,
-          const SamplingGradients& gradients = {}) {
+bool send(Entry entry, Job Call::* member, const Job& job, const SamplingGradients& gradients = {},
+          const SumsGradients& of_sums = {}) {
   static Server server;
   Call call{};
   call.entry = entry;
   call.*member = job;
   call.gradients = gradients;
+  call.of_sums = of_sums;
   return server.run(call);
 }
 
@@ -80,6 +81,12 @@ extern const Kernels kKernels = {
     [](const ConvBackward& job, Runtime&) {
       return send(Entry::ConvGradients, &Call::backward, job);
     },
+    kSend<Entry::Sums, &Call::sums>,
+    [](const SampleSums& job, const SumsGradients& gradients, Runtime&) {
+      send(Entry::SumsBackward, &Call::sums, job, {}, gradients);
+    },
+    [](const DeformConv& job, Runtime&) { return send(Entry::Deform, &Call::deform, job); },
+    kSend<Entry::ResizeArgmax, &Call::resize>,
 };
 
 }  // namespace torch_phi::remote

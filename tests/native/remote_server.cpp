@@ -62,6 +62,17 @@ bool run(const remote::Call& call) {
       return kernels.conv_backward(call.backward, runtime);
     case Entry::ConvBeatsLibrary:
       return kernels.conv_beats_library(call.conv);
+    case Entry::Sums:
+      kernels.sum_samples(call.sums, runtime);
+      break;
+    case Entry::SumsBackward:
+      kernels.sum_samples_backward(call.sums, call.of_sums, runtime);
+      break;
+    case Entry::Deform:
+      return kernels.deform_conv(call.deform, runtime);
+    case Entry::ResizeArgmax:
+      kernels.resize_argmax(call.resize, runtime);
+      break;
   }
   return true;
 }

@@ -12,7 +12,8 @@ OPSET = 20  # the first with GridSample for volumes
 
 def export(*args: Any, **kwargs: Any) -> Any:
     """``torch.onnx.export``, with its arguments, for models that use torch_phi's operators."""
-    from torch_phi.onnx import _conv, _resize, _sampling  # these import onnxscript, which is slow
+    # These import onnxscript, which is slow.
+    from torch_phi.onnx import _conv, _fused_sampling, _resize, _sampling
 
     if not kwargs.setdefault("dynamo", True):
         raise ValueError("torch_phi.onnx.export needs dynamo=True, the torch.export-based exporter")
@@ -28,6 +29,10 @@ def export(*args: Any, **kwargs: Any) -> Any:
         phi._affine_grid.default: _sampling.affine_grid,
         phi._sample.default: _sampling.sample,
         phi._resize.default: _resize.resize,
+        phi._resize_argmax.default: _fused_sampling.resize_argmax,
+        phi._attention.default: _fused_sampling.attention,
+        phi._roi_align.default: _fused_sampling.roi_align,
+        phi._deform_conv.default: _fused_sampling.deform_conv,
         operator.mul: _resize.multiply,
         phi._conv_transpose.default: _conv.conv_transpose,
         phi._conv_transpose_measured.default: _conv.conv_transpose_measured,

@@ -71,7 +71,7 @@ double library_duration(const ConvTranspose& job) {
   Work work;
   work.products =
       slowness * elements_of(input) * weight.pixels() * columns / isa::library_advantage(out.dtype);
-  work.elements = (out.channel_stride == 1 ? 0.1 : 0.6) * moved + 0.6 * elements_of(weight);
+  work.elements = (out.channel_stride == 1 ? 0.1 : 2) * moved + 0.6 * elements_of(weight);
   work.calls = 2000;
   return work.cycles() / thread_count();
 }

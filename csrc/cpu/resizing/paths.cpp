@@ -101,8 +101,8 @@ RowChoice choose_rows(const TableSpans& x, const Volumes& volumes, int64_t rows,
 }
 
 PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableSpans& z,
-                          const Volumes& volumes, WorkType work, int64_t row_cost,
-                          bool can_shuffle) {
+                          const Volumes& volumes, WorkType work, int64_t row_cost, bool can_shuffle,
+                          bool by_tiles) {
   const int64_t pixel = volumes.pixel;
   const int64_t in_length = volumes.input.size[0] * pixel, out_length = x.rows() * pixel;
   // uint8 is rounded between the passes, so their order is part of its result. And only the pass
@@ -135,11 +135,13 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
   const Path<Planes> paths[] = {
       {"rows_first", Planes::RowsFirst, true, any_order ? rows_first / separable : 1},
       {"columns_first", Planes::ColumnsFirst, any_order, columns_first / separable},
-      {"shared_columns", Planes::SharedColumns, any_order && z.is_identity, has_few_rows ? 0.5 : 3},
+      {"shared_columns", Planes::SharedColumns, any_order && z.is_identity && !by_tiles,
+       has_few_rows ? 0.5 : 3},
       {"bilinear", Planes::Bilinear, is_bilinear, is_wide || shrinks ? 0.7 : 2},
       {"halved", Planes::Halved, is_halved, 0.4},
-      {"shuffled", Planes::Shuffled, can_shuffle, shuffled / starting_rows},
-      {"direct", Planes::Direct, !work.is_fixed_point && has_short_sums && taps + outputs <= 8192,
+      {"shuffled", Planes::Shuffled, can_shuffle && !by_tiles, shuffled / starting_rows},
+      {"direct", Planes::Direct,
+       !work.is_fixed_point && !by_tiles && has_short_sums && taps + outputs <= 8192,
        direct / starting_rows},
   };
   const Planes planes = choose("resize.planes", paths);

@@ -62,8 +62,8 @@ bool may_shuffle_nearest(int64_t rows);
 RowChoice choose_rows(const TableSpans& x, const Volumes& volumes, int64_t rows, WorkType work,
                       bool can_shuffle);
 PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableSpans& z,
-                          const Volumes& volumes, WorkType work, int64_t row_cost,
-                          bool can_shuffle);
+                          const Volumes& volumes, WorkType work, int64_t row_cost, bool can_shuffle,
+                          bool by_tiles);
 bool shuffles_nearest_rows(bool can_shuffle);
 
 // Whether nearest resizing takes each small plane as one row.

@@ -7,7 +7,8 @@ namespace torch_phi::PHI_TARGET {
 
 template <class Work>
 struct ResizePlan {
-  explicit ResizePlan(const Resize& job)
+  // With `by_tiles`, it takes only paths that can make any few rows of a plane.
+  explicit ResizePlan(const Resize& job, bool by_tiles = false)
       : volumes(job),
         x(table(job, 0)),
         y(table(job, 1)),
@@ -15,7 +16,7 @@ struct ResizePlan {
         along_x(*x, volumes, volumes.count * larger(job.input.size[1], y->rows()) * z->rows()),
         whole_plane(plane_shuffler()),
         paths(choose_planes(*x, *y, *z, volumes, kWorkType<Work>, along_x.path.cost,
-                            !whole_plane.empty())),
+                            !whole_plane.empty(), by_tiles)),
         in_length(job.input.size[0] * volumes.pixel),
         out_length(job.output.size[0] * volumes.pixel),
         row_stride(paths.slices_first ? in_length : job.input.stride[1]) {}

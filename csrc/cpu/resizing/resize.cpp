@@ -1,7 +1,7 @@
-// Separable resizing, with no intermediate of the full size. This file has the pass along D, and
-// shares the work among threads.
+// Separable resizing, with no intermediate of the full size. This file shares the work among
+// threads.
 #include "cpu/narrower.h"
-#include "cpu/resizing/plane_resizer.h"
+#include "cpu/resizing/depth_passes.h"
 #include "cpu/resizing/signal.h"
 #include "cpu/resizing/whole_planes.h"
 #include "kernels/entry_points.h"
@@ -9,63 +9,6 @@
 
 namespace torch_phi::PHI_TARGET {
 namespace {
-
-// Some rows of slices [first, last), which are numbered through all volumes.
-struct Slab {
-  int64_t first, last, first_row, last_row;
-};
-
-// Writes a slab from a ring of slices that are resized along W and H.
-template <class Work, class T>
-void planes_then_depth(const ResizePlan<Work>& plan, Slab slab, T* out) {
-  const TableFor<Work>& z = *plan.z;
-  const int64_t area = (slab.last_row - slab.first_row) * plan.out_length;
-  PlaneResizer<Work> planes(plan);
-  const Scratch<Work> ring(z.longest * area);
-  std::vector<const Work*> slices(z.longest);
-  int64_t made = 0;
-  for (int64_t slice = slab.first; slice < slab.last; ++slice) {
-    const int64_t volume = slice / z.rows(), j = slice % z.rows();
-    const Span span = z.spans[j];
-    if (j == 0) made = 0;
-    for (int64_t i = span.first; i < span.end(); ++i) {
-      Work* resized = ring.get() + i % z.longest * area;
-      slices[i - span.first] = resized;
-      if (i < made) continue;
-      planes.template resize<T>([&](int64_t) { return plan.volumes.slice(volume, i); },
-                                slab.first_row, slab.last_row, resized);
-      made = i + 1;
-    }
-    blend_rows<Work>(z, j, slices.data(), area, out + plan.offset_of(slice, slab.first_row));
-  }
-}
-
-// The same, blending the input's slices first.
-template <class Work, class T>
-void depth_then_planes(const ResizePlan<Work>& plan, Slab slab, T* out) {
-  const TableFor<Work>& z = *plan.z;
-  const View& input = plan.volumes.input;
-  const int64_t top = plan.y->spans[slab.first_row].first;
-  const int64_t bottom = plan.y->spans[slab.last_row - 1].end();
-  PlaneResizer<Work> planes(plan);
-  const Scratch<Work> blended(input.size[1] * plan.in_length);
-  std::vector<const T*> rows(z.longest);
-  // Rows that follow one another in memory are blended as one.
-  const int64_t step = input.stride[1] == plan.in_length ? bottom - top : 1;
-  for (int64_t slice = slab.first; slice < slab.last; ++slice) {
-    const int64_t j = slice % z.rows();
-    const T* start = static_cast<const T*>(plan.volumes.slice(slice / z.rows(), z.spans[j].first));
-    for (int64_t y = top; y < bottom; y += step) {
-      for (int64_t k = 0; k < z.spans[j].count; ++k)
-        rows[k] = start + k * input.stride[2] + y * input.stride[1];
-      blend_rows<Work>(z, j, rows.data(), step * plan.in_length,
-                       blended.get() + y * plan.in_length);
-    }
-    planes.template resize<Work>([&](int64_t) -> const void* { return blended.get(); },
-                                 slab.first_row, slab.last_row,
-                                 out + plan.offset_of(slice, slab.first_row));
-  }
-}
 
 // Few large slices are cut into bands of rows. The cuts do not depend on the thread count, and so
 // neither do the bits of the result.
@@ -75,14 +18,14 @@ void resize_volumes(const ResizePlan<Work>& plan, T* out) {
   const int64_t slices = plan.volumes.count * plan.z->rows(), height = plan.y->rows();
   const int64_t most = smaller(height / kFewestRows, plan.paths.slice_cost / kLeastCost);
   const int64_t bands = larger<int64_t>(smaller(ceil_div(kEnoughTasks, slices), most), 1);
-  const auto run =
-      plan.paths.slices_first ? depth_then_planes<Work, T> : planes_then_depth<Work, T>;
   parallel_for(bands * slices, plan.paths.slice_cost / bands, [&](int64_t first, int64_t last) {
+    PlaneResizer<Work> planes(plan);
     for (int64_t band = first / slices; band * slices < last; ++band) {
       const Slab slab{larger<int64_t>(first - band * slices, 0),
                       smaller(last - band * slices, slices), band * height / bands,
                       (band + 1) * height / bands};
-      run(plan, slab, out);
+      resize_slab<T>(plan, planes, slab, out + plan.offset_of(slab.first, slab.first_row),
+                     height * plan.out_length);
     }
   });
 }

@@ -30,6 +30,32 @@ int64_t copy_element_bytes(const View& image) {
   return image.dtype == Dtype::Double ? 8 : 4;
 }
 
+int64_t copy_bytes(const View& image) {
+  return image.pixels() * image.channels * copy_element_bytes(image);
+}
+
+int64_t images_of_a_part(const View& image) {
+  return smaller(image.batch, larger<int64_t>(kPartBytes / copy_bytes(image), 1));
+}
+
+void for_each_copy(const View& image, int64_t images,
+                   c10::function_ref<void(const View&, int64_t)> body) {
+  const Scratch<char> copy(images * copy_bytes(image));
+  View packed = image;
+  packed.data = copy.get();
+  packed.dtype = image.dtype == Dtype::Double ? Dtype::Double : Dtype::Float;
+  packed.element_bytes = copy_element_bytes(image);
+  packed.channel_stride = 1;
+  int64_t stride = image.channels;
+  for (int a = 0; a < kMaxRank; stride *= image.size[a++]) packed.stride[a] = stride;
+  packed.batch_stride = image.batch > 1 ? stride : 0;
+  for (int64_t n = 0; n < image.batch; n += images) {
+    packed.batch = smaller(images, image.batch - n);
+    copy_images(image, n, packed);
+    body(packed, n);
+  }
+}
+
 }  // namespace
 
 int64_t most_copied_channels(const View& image) {
@@ -40,33 +66,24 @@ void with_channels_last_copy(const Sampling& job, bool keep_batch_whole,
                              c10::function_ref<void(const Sampling&, int64_t)> body) {
   const View& image = job.image;
   if (most_copied_channels(image) < image.channels) return body(job, 0);
-  const bool is_double = image.dtype == Dtype::Double;
-  const int64_t element_bytes = copy_element_bytes(image);
-  const int64_t image_bytes = image.pixels() * image.channels * element_bytes;
-  const int64_t images = keep_batch_whole
-                             ? image.batch
-                             : smaller(image.batch, larger<int64_t>(kPartBytes / image_bytes, 1));
-  if (images > kMostBytes / image_bytes) return body(job, 0);
-
-  const Scratch<char> copy(images * image_bytes);
-  Sampling part = job;
-  View& packed = part.image;
-  packed.data = copy.get();
-  packed.dtype = is_double ? Dtype::Double : Dtype::Float;
-  packed.element_bytes = element_bytes;
-  packed.channel_stride = 1;
-  int64_t stride = image.channels;
-  for (int a = 0; a < kMaxRank; stride *= image.size[a++]) packed.stride[a] = stride;
-  packed.batch_stride = image.batch > 1 ? stride : 0;
-  for (int64_t n = 0; n < image.batch; n += images) {
-    packed.batch = smaller(images, image.batch - n);
+  const int64_t images = keep_batch_whole ? image.batch : images_of_a_part(image);
+  if (images > kMostBytes / copy_bytes(image)) return body(job, 0);
+  for_each_copy(image, images, [&](const View& packed, int64_t n) {
+    Sampling part = job;
+    part.image = packed;
     if (image.batch > 1) part.values.batch = packed.batch;
     part.values.data = job.values.at(n, 0);
     part.coords.data = job.coords.at(n, 0);
     part.coords.batch = smaller(job.coords.batch, part.values.batch);
-    copy_images(image, n, packed);
     body(part, n);
-  }
+  });
+}
+
+void with_interleaved_images(const View& image,
+                             c10::function_ref<void(const View&, int64_t)> body) {
+  const bool is_real = image.dtype == Dtype::Float || image.dtype == Dtype::Double;
+  if (is_real && has_adjacent_channels(image)) return body(image, 0);
+  for_each_copy(image, images_of_a_part(image), body);
 }
 
 }  // namespace torch_phi::PHI_TARGET

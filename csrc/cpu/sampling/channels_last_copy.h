@@ -20,4 +20,12 @@ int64_t most_copied_channels(const View& image);
 void with_channels_last_copy(const Sampling& job, bool keep_batch_whole,
                              c10::function_ref<void(const Sampling&, int64_t)> body);
 
+inline bool has_adjacent_channels(const View& view) {
+  return view.channel_stride == 1 || view.channels == 1;
+}
+
+// Calls body(images, n) for the images from batch item n on, as float32 or float64 with adjacent
+// channels. If they are not so already, a few are copied at a time.
+void with_interleaved_images(const View& image, c10::function_ref<void(const View&, int64_t)> body);
+
 }  // namespace torch_phi::PHI_TARGET

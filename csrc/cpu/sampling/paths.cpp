@@ -42,6 +42,10 @@ bool scatters_narrower(const Sampling& job) {
   return takes_narrower("scatter.width", true, job.values.size[0] < 2 * kLanes<float> ? -1 : 1);
 }
 
+bool sums_narrower(const SampleSums& job) {
+  return takes_narrower("sums.width", true, job.group_channels() < kLanes<float> ? -1 : 1);
+}
+
 bool samples_a_channels_last_copy(const Sampling& job) {
   const View& image = job.image;
   const bool applies = image.channel_stride != 1 && image.channels >= kFewestCopiedChannels &&

@@ -40,6 +40,7 @@ struct ScatterPaths {
 // Whether the next narrower build of the kernels should take this job.
 bool samples_narrower(const Sampling& job);
 bool scatters_narrower(const Sampling& job);
+bool sums_narrower(const SampleSums& job);
 
 bool samples_a_channels_last_copy(const Sampling& job);
 Planner choose_planner(const Sampling& job);
