@@ -16,7 +16,7 @@ OURS, STOCK = "torch_phi", "stock"
 
 @dataclass
 class Case:
-    """`contenders` all compute the same thing from `inputs`. `extras` are shown but not scored."""
+    """`contenders` all compute the same from `inputs`. `extras` count only if there is no peer."""
 
     inputs: list[Tensor]
     contenders: dict[str, Run]

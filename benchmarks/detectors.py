@@ -22,7 +22,7 @@ def from_transformers(model: str, config: str, result: str, **settings: Any) -> 
 
     stages = settings.pop("stages", None)
     if stages:
-        settings["backbone_config"] = transformers.ResNetConfig(out_features=stages)
+        settings["backbone_config"] = transformers.ResNetConfig.from_dict({"out_features": stages})
     built = getattr(transformers, model)(getattr(transformers, config)(**settings))
     return built, lambda module, x: module(x)[result]
 

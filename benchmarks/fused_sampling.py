@@ -1,6 +1,7 @@
 """Cases for the fused samplers, beside the recipe or the library that they replace."""
 
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -56,10 +57,14 @@ def roi_align(shape: Shape, count: int, bins: int, ratio: int, backward: bool) -
     corners = (size - sides) * torch.rand(count, 2)
     images = torch.arange(count) * shape[0] // count
     boxes = torch.cat([images[:, None], corners, corners + sides], 1)
-    rule = {"boxes": boxes, "output_size": bins, "sampling_ratio": ratio, "aligned": True}
+    rule: Any = {"boxes": boxes, "output_size": bins, "sampling_ratio": ratio, "aligned": True}
     case = case_of(partial(phi.roi_align, **rule), partial(ops.roi_align, **rule), [x], backward)
     if not backward:
-        settings = {"output_height": bins, "output_width": bins, "sampling_ratio": max(ratio, 0)}
+        settings: Any = {
+            "output_height": bins,
+            "output_width": bins,
+            "sampling_ratio": max(ratio, 0),
+        }
         node = make_node("RoiAlign", ["x", "boxes", "images"], ["out"], **settings)
         inputs = {"x": x, "boxes": boxes[:, 1:].contiguous()}
         case.contenders |= peers.runtimes([node], inputs, {"images": images})
@@ -80,7 +85,7 @@ def deform_conv(
     case = case_of(ours, stock, [x, offset, weight, bias, mask], backward)
     if not backward:
         names = ["x", "weight", "offset", "bias", "mask"]
-        settings = {"pads": [1] * 4, "strides": [stride] * 2, "offset_group": offset_groups}
+        settings: Any = {"pads": [1] * 4, "strides": [stride] * 2, "offset_group": offset_groups}
         node = make_node("DeformConv", names, ["out"], **settings)
         inputs = {"x": x, "offset": offset, "mask": mask}
         case.contenders |= peers.runtimes([node], inputs, {"weight": weight, "bias": bias})

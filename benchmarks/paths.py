@@ -31,6 +31,11 @@ def warp(x: Tensor, mode: str = "bilinear") -> Run:
     return partial(phi.affine_warp, x, rotations(len(x), x.dim() - 2), mode=mode)
 
 
+def shrink(x: Tensor) -> Run:
+    size = [length // 3 for length in x.shape[2:]]
+    return partial(phi.affine_warp, x, rotations(len(x), 2), size, antialias=True)
+
+
 def sample(x: Tensor, mode: str = "bilinear", padding_mode: str = "zeros") -> Run:
     return partial(phi.grid_sample, x, flow_to_grid(smooth_flow(x.shape)), mode, padding_mode)
 
@@ -68,6 +73,8 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "sample_nearest.plan:affine": ("points", lambda: warp(image(GREY, torch.uint8), "nearest")),
     "sample_nearest.copy:pixels": ("elements", lambda: sample(pixels(FEATURES), "nearest")),
     "sample_nearest.copy:words": ("pixels", lambda: warp(pixels(RGB, torch.uint8), "nearest")),
+    "antialias.vectors:rows": ("none", lambda: shrink(image(RGB))),
+    "antialias.vectors:channels": ("none", lambda: shrink(pixels(FEATURES))),
     "scatter.sums:interleaved": ("planar", lambda: backward(sample(image(FEATURES)))),
     "scatter.plan:linear": ("tap_list", lambda: backward(sample(image(RGB)))),
     "scatter.split:bands": ("whole_images", lambda: backward(sample(image((1, 3, 700, 900))))),

@@ -11,19 +11,21 @@ from benchmarks.timing import FLOOR, Result
 Results = dict[str, Result]
 
 
-def mean_score(results: Results) -> float:
-    return statistics.geometric_mean(result.score for result in results.values())
+def mean_speedup(results: Results) -> float:
+    return statistics.geometric_mean(result.speedup for result in results.values())
 
 
 def table(title: str, results: Results, default_allocator: Results) -> str:
     names = {who: None for result in results.values() for who in result.seconds if who != FLOOR}
     columns = [*names, FLOOR]
-    rows = [[f"{title} (ms)", *columns, "score", *["default malloc"] * bool(default_allocator)]]
+    rows = [[f"{title} (ms)", *columns, "speed-up", *["default malloc"] * bool(default_allocator)]]
     for name, result in results.items():
         times = [result.seconds.get(who) for who in columns]
-        row = [name, *(f"{1e3 * t:.3g}" if t else "" for t in times), f"{result.score:.1f}x"]
-        rows.append(row + ([f"{default_allocator[name].score:.1f}x"] if default_allocator else []))
-    means = [f"{mean_score(each):.1f}x" for each in (results, default_allocator) if each]
+        row = [name, *(f"{1e3 * t:.3g}" if t else "" for t in times), f"{result.speedup:.1f}x"]
+        rows.append(
+            row + ([f"{default_allocator[name].speedup:.1f}x"] if default_allocator else [])
+        )
+    means = [f"{mean_speedup(each):.1f}x" for each in (results, default_allocator) if each]
     rows.append(["geometric mean", *[""] * len(columns), *means])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])

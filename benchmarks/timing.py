@@ -11,7 +11,6 @@ from torch import Tensor
 from benchmarks.case import OURS, STOCK, Case, Run
 
 FLOOR = "floor"
-NEAR_FLOOR = 1.25
 
 
 def keep_freed_memory() -> None:
@@ -65,21 +64,16 @@ class Result:
     def speedup(self) -> float:
         return self.seconds[self.best_peer] / self.seconds[OURS]
 
-    @property
-    def score(self) -> float:
-        """Nothing can beat the memory floor, so a case that reaches it counts as at least 2."""
-        at_floor = self.seconds[OURS] <= NEAR_FLOOR * self.seconds[FLOOR] and self.speedup >= 1
-        return max(self.speedup, 2) if at_floor else self.speedup
-
 
 def measure(case: Case, rounds: int) -> Result:
     """A peer that computes something else is left out. If torch_phi does, that is an error."""
-    expected = case.contenders[STOCK]().float()
+    judge = STOCK if STOCK in case.contenders else list(case.contenders)[-1]
+    expected = torch.as_tensor(case.contenders[judge]()).float()
     runs = {
         who: run for who, run in case.contenders.items() if agrees(run, expected, case.tolerance)
     }
     if OURS not in runs:
-        raise AssertionError("torch_phi's result differs from stock's")
-    peers = [who for who in runs if who != OURS]
+        raise AssertionError(f"torch_phi's result differs from {judge}'s")
+    peers = [who for who in runs if who != OURS] or list(case.extras)
     runs |= {**case.extras, FLOOR: memory_floor(case.inputs, runs[OURS]())}
     return Result(median_seconds(runs, rounds), peers)

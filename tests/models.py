@@ -11,6 +11,10 @@ def theta_of(x):
     return torch.eye(2, 3, dtype=x.dtype, device=x.device) + x[:, 0, :2, :3] / 4
 
 
+def matrix_of(x):
+    return torch.eye(3, dtype=x.dtype, device=x.device) + x[:, 0, :3, :3] / 8
+
+
 def points_of(x):
     return x[:, :2].permute(0, 2, 3, 1) * 1.3
 
@@ -42,6 +46,10 @@ CALLS = {
     "grid_sample": lambda x: phi.grid_sample(x, points_of(x), "bicubic"),
     "affine_warp": lambda x: phi.affine_warp(x, theta_of(x), padding_mode="border"),
     "flow_warp": lambda x: phi.flow_warp(x, 2 * x[:, :2], padding_mode="constant", fill=0.5),
+    "perspective_warp": lambda x: phi.perspective_warp(
+        x, matrix_of(x), None, "bicubic", "constant", fill=(0.5, 1.0, 2.0)
+    ),
+    "warp_in_pixels": lambda x: phi.affine_warp(x, theta_of(x), [4, 9], pixel_coords=True),
     "broadcast": lambda x: (
         phi.grid_sample(x[:1], points_of(x)) + phi.affine_warp(x, theta_of(x)[:1])
     ),
@@ -63,6 +71,14 @@ CALLS = {
     "deform_conv2d": deform,
     "shapes": lambda x: phi.cast(phi.reshape(phi.flatten(x * x, 2), [0, -1]), torch.float64),
 }
+# ONNX has nothing like these.
+BEYOND_ONNX = {
+    "antialiased_warp": lambda x: phi.perspective_warp(x, matrix_of(x), [3, 2], antialias=True),
+    "spline_warp": lambda x: phi.grid_sample(x, points_of(x), "bspline"),
+    "spline_zoom": lambda x: phi.interpolate(x * x, scale_factor=1.5, mode="bspline"),
+    "labels": lambda x: x[..., :2, :3] * phi.interpolate((x * 4).long(), [2, 3], mode="label"),
+}
+CALLS |= BEYOND_ONNX
 
 
 class Call(torch.nn.Module):

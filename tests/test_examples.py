@@ -13,6 +13,8 @@ from support import run_python
 from torch_phi import functional as phi
 
 pytest.importorskip("matplotlib")
+import respace_volume
+import straighten_page
 from photos import load_photo
 from train_transformer import UNKNOWN_WARP, train
 
@@ -55,6 +57,33 @@ def test_training_follows_stock_step_for_step_and_undoes_the_warp():
     assert [loss for loss, _ in ours] == pytest.approx([loss for loss, _ in stock], rel=1e-6)
     inverse = torch.cat([unknown[0], torch.eye(3)[2:]]).inverse()[:2]
     torch.testing.assert_close(ours[-1][1][0], inverse, rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize("name", ["straighten_page", "respace_volume"])
+def test_the_geometry_examples_draw(name, tmp_path):
+    run_python(ROOT / f"examples/{name}.py", "--output", tmp_path / "picture.png")
+    assert np.array(Image.open(tmp_path / "picture.png")).std() > 20
+
+
+def test_the_straightened_page_is_the_page():
+    page, corners = straighten_page.made_up_page(), straighten_page.MADE_UP_CORNERS
+    small = F.interpolate(page, straighten_page.PAGE_SIZE, mode="bicubic", antialias=True)
+    plain, smooth = (
+        (straighten_page.straighten(straighten_page.photograph(page), corners, each) - small).abs()
+        for each in (False, True)
+    )
+    assert smooth.mean() < 0.006 and plain.mean() > 0.04
+
+
+def test_the_respaced_volume_is_nearer_the_truth_than_torchs():
+    thick, cubic = respace_volume.THICK, respace_volume.CUBIC
+    (scan, labels), (true_scan, true_labels) = map(respace_volume.phantom, (thick, cubic))
+
+    def errors(volume, truth, mode):
+        return (respace_volume.respace(volume, thick, cubic, mode).float() - truth).abs().mean()
+
+    assert errors(scan, true_scan, "bspline") < errors(scan, true_scan, "trilinear") / 3
+    assert errors(labels, true_labels, "label") < errors(labels, true_labels, "nearest-exact")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,6 +4,7 @@ import copy
 import doctest
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -138,7 +139,7 @@ BAD_CALLS = {
 
 @pytest.mark.parametrize("message", BAD_CALLS)
 def test_bad_input_is_named(message):
-    with pytest.raises((RuntimeError, ValueError, IndexError), match=message):
+    with pytest.raises((RuntimeError, ValueError, IndexError, AssertionError), match=message):
         BAD_CALLS[message]()
 
 
@@ -214,11 +215,21 @@ def test_a_converted_layer_runs_its_old_class_on_other_devices(monkeypatch):
     assert torchvisions_kernels_run(partial(model, X))
 
 
+@pytest.mark.parametrize("layer", [(np.int64(3), 0.5, 2), (1, 0.5, 1100)])
+def test_a_converted_roi_align_takes_what_torchvisions_did(layer):
+    model = ops.RoIAlign(*layer)
+    torch.testing.assert_close(
+        torch_phi.convert(copy.copy(model))(X, BOXES[:1]), model(X, BOXES[:1])
+    )
+
+
 def test_convert_takes_transformers_attention():
     theirs, ours = their_attention(), pickled(torch_phi.convert(their_attention()))
     assert "phi::_attention" in operators_run(partial(as_function(ours), *ATTENTION))
     for each in with_scripted(ours):
         assert_same(as_function(each), as_function(theirs), doubles(ATTENTION))
+    traced = torch.fx.symbolic_trace(lambda v, s, w: ours.forward(v, None, SHAPES, None, s, w, 64))
+    assert_same(traced, as_function(theirs), doubles(ATTENTION))
     lowered = [ATTENTION[0].bfloat16(), ATTENTION[1], ATTENTION[2].bfloat16()]
     with torch.autocast("cpu"):
         torch.testing.assert_close(as_function(ours)(*lowered), as_function(theirs)(*lowered))

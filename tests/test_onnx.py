@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from models import CALLS, Call, Everything, filter_of, points_of, theta_of
+from models import BEYOND_ONNX, CALLS, Call, Everything, filter_of, points_of, theta_of
 from support import MODES, PADDINGS, random
 from torch.export import Dim
 
@@ -32,9 +32,8 @@ def check_export(model, path, x=X, other=None, atol=1e-4, rtol=0):
 
 def test_every_operator(tmp_path):
     check_export(Everything(), tmp_path / "model.onnx", other=OTHER)
-    check_export(
-        Call(lambda x: [call(x) for call in CALLS.values()]), tmp_path / "calls.onnx", other=OTHER
-    )
+    calls = [call for name, call in CALLS.items() if name not in BEYOND_ONNX]
+    check_export(Call(lambda x: [call(x) for call in calls]), tmp_path / "calls.onnx", other=OTHER)
 
 
 def test_sampling_options(tmp_path):
@@ -138,6 +137,9 @@ def test_uint8_images(tmp_path):
             "padding_mode='circular'",
         ),
         (lambda x: phi.interpolate(x, 3, mode="lanczos", antialias=True), "mode='lanczos'"),
+        (BEYOND_ONNX["antialiased_warp"], "a warp with antialias=True"),
+        (BEYOND_ONNX["spline_zoom"], "mode='bspline'"),
+        (BEYOND_ONNX["labels"], "mode='label'"),
     ],
 )
 def test_what_onnx_lacks_is_named(call, named):

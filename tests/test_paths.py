@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import reference
 import reference_fused
+import reference_geometry
 import torch
 import torch.nn.functional as F
 from support import assert_gradients, assert_rounded, channels_last, laid_out, random, threads
@@ -38,6 +39,13 @@ def warp(shape, layout="contiguous", dtype=torch.float32, mode="bilinear"):
     assert_rounded(out, exact(image.double(), theta.double()))
     if dtype == torch.float32:
         assert_gradients(ours, exact, [image, theta], random(out.shape), slack=1e-4)
+
+
+def shrink(shape, size, layout="contiguous"):
+    image = laid_out(random(shape), layout)
+    arguments = (image, torch.tensor([[[1.0, -0.3, 0.1], [0.3, 1, 0]]]), size)
+    exact = reference_geometry.warp(*arguments, antialias=True)
+    assert_rounded(phi.affine_warp(*arguments, antialias=True), exact)
 
 
 def resize(shape, size, layout="contiguous", dtype=torch.float32, **options):
@@ -82,6 +90,11 @@ WIDE, RGB = partial(LAST, (2, 35, 30, 41)), partial(LAST, (2, 3, 30, 41))
 BYTES = [partial(LAST, (1, c, 30, 41), dtype=torch.uint8) for c in (1, 2, 3, 4)]
 BYTES.append(partial(PLANAR, dtype=torch.uint8))
 NEAREST = [partial(each, mode="nearest") for each in (PLANAR, *BYTES)]
+SHRINKS = [
+    partial(shrink, (1, channels, 60, 70), [side, side], layout)
+    for channels, layout in [(2, "contiguous"), (2, "channels_last"), (3, "channels_last")]
+    for side in (7, 21, 45)
+]
 IMAGE = partial(resize, (2, 2, 40, 70), (53, 97))
 PHOTOS = [
     partial(resize, (1, c, 70, 150), size, "channels_last", torch.uint8, mode=mode, antialias=True)
@@ -108,6 +121,10 @@ CALLS = {
     },
     "sample_nearest.plan": each_of(["points", "affine"], NEAREST),
     "sample_nearest.copy": {"elements": NEAREST, "pixels": NEAREST[2:5], "words": NEAREST},
+    "antialias.vectors": {
+        **each_of(["none", "rows"], SHRINKS),
+        "channels": [partial(shrink, (1, 35, 30, 41), [9, 11], "channels_last")],
+    },
     "scatter.sums": each_of(["planar", "interleaved"], [PLANAR, RGB, WIDE]),
     "scatter.plan": each_of(["tap_list", "linear"], [PLANAR, WIDE]),
     "scatter.split": each_of(

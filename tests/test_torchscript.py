@@ -44,6 +44,8 @@ def test_scripted_callers_pass_ints_lists_and_tuples():
             phi.interpolate(x, scale_factor=(2.0, 0.5)),
             phi.interpolate(x, scale_factor=[2.0, 0.5]),
             phi.affine_warp(x, x[:, 0, :2, :3], (3, 4)),
+            phi.perspective_warp(x, x[:, 0, :3, :3], padding_mode="constant", fill=[1.0, 2.0, 3.0]),
+            phi.flow_warp(x, x[:, :2], padding_mode="constant", fill=2.0),
             phi.affine_grid(x[:, 0, :2, :3], x.size(), align_corners=True),
             phi.conv_transpose2d(x, weight),
             phi.conv_transpose2d(x, weight, None, (2, 1), [1, 1], dilation=2),
@@ -76,3 +78,10 @@ def test_a_trace_follows_a_scale_taken_from_a_shape():
 
     out = torch.jit.trace(call, random((1, 1, 4, 4)))(X)
     assert out.shape[2:] == (12, 16) and torch.equal(out, call(X))
+
+
+def test_a_warp_with_a_colour_scripts():
+    layer = torch_phi.nn.PerspectiveWarp((4, 5), "bicubic", "constant", fill=(1, 2, 3))
+    torch.testing.assert_close(
+        torch.jit.script(layer)(X, X[:, 0, :3, :3]), layer(X, X[:, 0, :3, :3])
+    )

@@ -114,12 +114,13 @@ def deform_conv(info: Any, dims: Dims, *arguments: Any) -> Mapped:
     input, offset, weight, mask, bias, geometry = arguments
     if dims[2] is not None or dims[4] is not None:
         return one_map_at_a_time(phi._deform_conv, info, dims, *arguments)
+    batch = mapped_first(info, input, dims[0]).shape[1]
     input, offset, mask = (
         None if tensor is None else mapped_first(info, tensor, dim).flatten(0, 1)
         for tensor, dim in ((input, dims[0]), (offset, dims[1]), (mask, dims[3]))
     )
     out = phi._deform_conv(input, offset, weight, mask, bias, geometry)
-    return out.unflatten(0, (info.batch_size, len(out) // info.batch_size)), 0
+    return out.unflatten(0, (info.batch_size, batch)), 0
 
 
 def as_further_channels(op: Callable[..., Tensor]) -> Callable[..., Mapped]:
@@ -144,7 +145,7 @@ def item_by_item(op: Callable[..., Tensor]) -> Callable[..., Mapped]:
     return rule
 
 
-for name in ("_affine_grid", "_theta_gradient", "_resize", "_resize_argmax"):
+for name in ("_affine_grid", "_theta_gradient", "_resize", "_resize_argmax", "_spline_filter"):
     torch.library.register_vmap(f"phi::{name}", item_by_item(getattr(phi, name)))
 for name in ("_roi_align", "_roi_align_backward"):
     torch.library.register_vmap(f"phi::{name}", as_further_channels(getattr(phi, name)))

@@ -37,14 +37,20 @@ def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
         raise
 
 
+def is_sequence(value: Any) -> bool:
+    """Arrays and tensors count, unless they have no axis."""
+    is_array = isinstance(getattr(value, "ndim", None), int)
+    return value.ndim > 0 if is_array else isinstance(value, (list, tuple, range))
+
+
 def fits(value: Any, kind: str) -> bool:
     """Whether the binding takes `value` for a type of a schema."""
     outer, _, inner = kind.removesuffix("]").partition("[")
     if outer == "Optional":
         return value is None or fits(value, inner)
     if outer == "List":
-        is_sequence = hasattr(value, "__len__") and not isinstance(value, (str, dict, set))
-        return is_sequence and all(fits(entry, inner) for entry in value)
+        has_entries = hasattr(value, "__len__") and not isinstance(value, (str, dict, set))
+        return has_entries and all(fits(entry, inner) for entry in value)
     if kind == "int":
         is_real = torch.is_tensor(value) and value.is_floating_point()
         return isinstance(value, torch.dtype) or (hasattr(value, "__index__") and not is_real)

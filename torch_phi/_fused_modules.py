@@ -7,16 +7,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torch_phi._eager import is_served
+from torch_phi._eager import is_served, recorded_by_fx
 from torch_phi._fused_sampling import deform_conv2d, deformable_attention, pair, roi_align
+
+MOST_SAMPLES = 1024  # roi_align's limit
+
+
+def can_replace_roi_align(input: Any, sampling_ratio: int) -> bool:
+    """On a GPU, torchvision has a slower form whose gradient is repeatable."""
+    must_repeat = torch.are_deterministic_algorithms_enabled() and input.is_cuda is True
+    return sampling_ratio <= MOST_SAMPLES and not must_repeat
 
 
 class Convertible(torch.nn.Module):
     converted_from = ""  # the Python module of the class that convert() found
 
-    def is_left(self, tensor: Tensor) -> bool:
+    def is_left(self, tensor: Tensor, suits_us: bool = True) -> bool:
         """Whether a converted layer should run its old class, as on a device that we lack."""
-        return self.converted_from != "" and not is_served(tensor)
+        return self.converted_from != "" and not (is_served(tensor) and suits_us)
 
     def forward_as_before(self, name: str, *arguments: Any) -> Tensor:
         return getattr(importlib.import_module(self.converted_from), name).forward(self, *arguments)
@@ -36,7 +44,7 @@ class RoIAlign(Convertible):
 
     def forward(self, input: Tensor, rois: Tensor | list[Tensor]) -> Tensor:
         if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript must skip the test)
-            if self.is_left(input):
+            if self.is_left(input, can_replace_roi_align(input, self.sampling_ratio)):
                 return self.forward_as_before("RoIAlign", input, rois)
         scale = float(self.spatial_scale)
         return roi_align(input, rois, self.output_size, scale, self.sampling_ratio, self.aligned)
@@ -115,15 +123,17 @@ class MultiScaleDeformableAttention(Convertible):
                 points = (sampling_locations, attention_weights, im2col_step)
                 name = "MultiScaleDeformableAttention"
                 return self.forward_as_before(name, value, *levels, *points)
-            value = value.to(type_of_recipe(value, attention_weights))
+            value = in_type_of_recipe(value, attention_weights)
         return deformable_attention(
             value, value_spatial_shapes_list, sampling_locations, attention_weights
         )
 
 
-def type_of_recipe(value: Tensor, weights: Tensor) -> torch.dtype:
+def in_type_of_recipe(value: Tensor, weights: Tensor) -> Tensor:
     """transformers multiplies the weights with samples, which autocast takes in float32."""
+    if (proxy := recorded_by_fx(in_type_of_recipe, value, weights)) is not None:
+        return proxy
     device = value.device.type
     is_widened = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
     samples = torch.promote_types(value.dtype, torch.float32) if is_widened else value.dtype
-    return torch.promote_types(samples, weights.dtype)
+    return value.to(torch.promote_types(samples, weights.dtype))

@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
-from torch_phi._eager import call, recorded_by_fx
+from torch_phi._eager import call, is_sequence, recorded_by_fx
 from torch_phi._torchscript import BroadcastingList2, note_size
 
 
@@ -70,7 +71,7 @@ def numbered_boxes(boxes: list[Tensor]) -> Tensor:
     rows: list[Tensor] = []
     for image, corners in enumerate(boxes):
         if corners.dim() != 2 or corners.size(1) != 4:
-            raise ValueError(
+            raise AssertionError(  # as torchvision does
                 f"roi_align: each image's boxes must have shape [K, 4], but got {corners.shape}"
             )
         # 16 bits would not hold the number of every image.
@@ -118,6 +119,8 @@ def align_eagerly(input: Tensor, boxes: Any, size: Any, *rule: Any) -> Tensor:
     if (proxy := recorded_by_fx(roi_align, input, boxes, size, *rule)) is not None:
         return proxy
     rois = numbered_boxes(list(boxes)) if isinstance(boxes, (list, tuple)) else boxes
+    if isinstance(rois, Tensor) and (rois.dim() != 2 or rois.size(1) != 5):
+        raise AssertionError(f"roi_align: boxes must have shape [K, 5], but got {rois.shape}")
     return call(torch.ops.phi.roi_align, (input, rois, pair(size), *rule))
 
 
@@ -186,4 +189,4 @@ def label_eagerly(input: Tensor, size: Any, *options: Any) -> Tensor:
 
 
 def pair(value: Any) -> Any:
-    return [value, value] if isinstance(value, (int, torch.SymInt)) else value
+    return value if is_sequence(value) or isinstance(value, Proxy) else [value, value]

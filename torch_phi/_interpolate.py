@@ -128,7 +128,8 @@ def interpolate(  # noqa: F811
     """Resizes ``input``, as ``torch.nn.functional.interpolate`` does.
 
     Beyond that, ``antialias``, "bicubic", "lanczos" and "inter-area" work at every rank, and the
-    nearest modes take any type.
+    nearest modes take any type. "bspline" is SciPy's cubic spline, "bspline-coefficients" the same
+    without its prefilter, and "label" gives the label with the largest sum of linear weights.
     """
     options = (mode, align_corners, recompute_scale_factor, antialias, backend)
     if torch.jit.is_scripting():

@@ -6,10 +6,12 @@ Stored programs hold these lists, so an entry that a list lacks is 0.
 from enum import IntEnum
 from typing import NamedTuple
 
-Source = IntEnum("Source", "GRID PIXELS FLOW AFFINE", start=0)
+Source = IntEnum("Source", "GRID PIXELS FLOW AFFINE PROJECTIVE", start=0)
 Padding = IntEnum("Padding", "CONSTANT BORDER REFLECTION CIRCULAR", start=0)
-SamplingFilter = IntEnum("SamplingFilter", {"NEAREST": 1, "LINEAR": 2, "CUBIC": 4})
-Filter = IntEnum("Filter", "NEAREST LINEAR CUBIC AREA LANCZOS COVERAGE", start=0)
+SamplingFilter = IntEnum("SamplingFilter", "NEAREST LINEAR LABEL CUBIC SPLINE")
+Filter = IntEnum(
+    "Filter", "NEAREST LINEAR CUBIC AREA LANCZOS COVERAGE TWO_TAP_COVERAGE SPLINE", start=0
+)
 Alignment = IntEnum("Alignment", "CENTRES CORNERS ORIGIN EXACT_CENTRES", start=0)
 Unchanged = IntEnum("Unchanged", "RESAMPLE COPY_EACH COPY_IF_ALL", start=0)
 Activation = IntEnum("Activation", "NONE RELU TANH SIGMOID", start=0)
@@ -25,6 +27,12 @@ class SamplerOptions(NamedTuple):
     order_x: int = 0
     order_y: int = 0
     order_z: int = 0
+    matrix_in_pixels: int = 0
+    antialias: int = 0
+    margin: int = 0
+    width_order_x: int = 0
+    width_order_y: int = 0
+    width_order_z: int = 0
 
 
 class ResizeOptions(NamedTuple):
@@ -35,6 +43,7 @@ class ResizeOptions(NamedTuple):
     channels_last: int = 0
     backend: int = 0
     transposed: int = 0
+    margin: int = 0
 
 
 class ConvOptions(NamedTuple):

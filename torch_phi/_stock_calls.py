@@ -14,6 +14,7 @@ from torch import Tensor
 
 from torch_phi._conv import eager_geometry
 from torch_phi._eager import is_served
+from torch_phi._fused_modules import can_replace_roi_align
 from torch_phi._interpolate import interpolate_as_stock
 
 aten, phi = torch.ops.aten, torch.ops.phi
@@ -155,7 +156,7 @@ def convolution(
 def roi_align(
     input: Any, rois: Any, scale: Any, height: Any, width: Any, ratio: Any, aligned: Any
 ) -> Call | None:
-    if not example(input).is_floating_point():
+    if not example(input).is_floating_point() or not can_replace_roi_align(example(input), ratio):
         return None
     return phi.roi_align.default, (input, rois, [height, width], scale, ratio, aligned)
 
@@ -164,7 +165,7 @@ def deform_conv2d(
     input: Any, weight: Any, offset: Any, mask: Any, bias: Any, *numbers: Any
 ) -> Call | None:
     *geometry, _groups, _offset_groups, has_mask = numbers
-    if not all(isinstance(number, int) for number in geometry):
+    if not all(isinstance(number, int) for number in geometry) or example(bias).dim() != 1:
         return None
     pairs = geometry[0:2], geometry[2:4], geometry[4:6]
     return phi.deform_conv2d.default, (

@@ -42,10 +42,10 @@ def unless_single(tensor: Any, rule: tuple[list[Any], list[Any]]) -> Rules:
 
 
 @sharding(phi._sample.default)
-def sample(input: Any, coords: Any, *_: Any) -> Rules:
+def sample(input: Any, coords: Any, size: Any, options: Any, fill: Any, fills: Any = None) -> Rules:
     larger = coords if input.shape[0] == 1 else input
     batch = unless_single(larger, ([BATCH], [by_batch(input), by_batch(coords)]))
-    return [*batch, ([CHANNELS], [CHANNELS, WHOLE])]
+    return batch if fills else [*batch, ([CHANNELS], [CHANNELS, WHOLE])]
 
 
 @sharding(phi._scatter.default)
@@ -78,9 +78,12 @@ def theta_gradient(*_: Any) -> Rules:
     return [([BATCH], [BATCH])]
 
 
-@sharding(phi._resize.default)
-def resize(*_: Any) -> Rules:
+def plane_by_plane(*_: Any) -> Rules:
     return [([BATCH], [BATCH]), ([CHANNELS], [CHANNELS])]
+
+
+sharding(phi._resize.default)(plane_by_plane)
+sharding(phi._spline_filter.default)(plane_by_plane)
 
 
 @sharding(phi._resize_argmax.default)

@@ -18,6 +18,7 @@ from torch_phi._eager import call
 from torch_phi._fused_sampling import deform_conv2d, deformable_attention, resize_argmax, roi_align
 from torch_phi._interpolate import interpolate
 from torch_phi._torchscript import note_size
+from torch_phi._warps import affine_warp, flow_warp, grid_sample, perspective_warp
 
 __all__ = [
     "affine_grid",
@@ -33,6 +34,7 @@ __all__ = [
     "flow_warp",
     "grid_sample",
     "interpolate",
+    "perspective_warp",
     "quantize_filter",
     "reshape",
     "resize_argmax",
@@ -53,67 +55,6 @@ def affine_grid(
     else:
         note_size(size)
         return call(torch.ops.phi.affine_grid, arguments)
-
-
-def grid_sample(
-    input: Tensor,
-    grid: Tensor,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    align_corners: bool | None = None,
-    fill: float = 0.0,
-    pixel_coords: bool = False,
-    backend: str = "auto",
-) -> Tensor:
-    """Samples ``input`` at the points ``[N, *out, D]`` of ``grid``, giving ``[N, C, *out]``.
-
-    Points are (x, y, z), from -1 to 1 across the image, or in pixels with ``pixel_coords``.
-    ``padding_mode`` is "zeros", "border", "reflection", "circular", or "constant" with ``fill``.
-    """
-    arguments = (input, grid, mode, padding_mode, align_corners, fill, pixel_coords, backend)
-    if torch.jit.is_scripting():
-        return torch.ops.phi.grid_sampler(*arguments)
-    else:
-        return call(torch.ops.phi.grid_sampler, arguments)
-
-
-def affine_warp(
-    input: Tensor,
-    theta: Tensor,
-    size: list[int] | None = None,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    align_corners: bool | None = False,
-    fill: float = 0.0,
-) -> Tensor:
-    """``grid_sample(input, affine_grid(theta, ...))``, without storing the grid.
-
-    ``size`` is the output's spatial size, and defaults to the input's.
-    """
-    arguments = (input, theta, size, mode, padding_mode, align_corners, fill)
-    if torch.jit.is_scripting():
-        return torch.ops.phi.affine_warp(*arguments)
-    else:
-        note_size(size)
-        return call(torch.ops.phi.affine_warp, arguments)
-
-
-def flow_warp(
-    input: Tensor,
-    flow: Tensor,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    fill: float = 0.0,
-) -> Tensor:
-    """Output pixel p reads ``input`` at p + flow(p).
-
-    ``flow`` is ``[N, D, *out]``, in pixels. Its channel 0 runs along W, 1 along H and 2 along D.
-    """
-    arguments = (input, flow, mode, padding_mode, fill)
-    if torch.jit.is_scripting():
-        return torch.ops.phi.flow_warp(*arguments)
-    else:
-        return call(torch.ops.phi.flow_warp, arguments)
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:

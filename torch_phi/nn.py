@@ -14,7 +14,7 @@ from torch_phi._conv_modules import (
     ConvTranspose2dInt16,
     ConvTranspose3d,
 )
-from torch_phi._eager import is_served
+from torch_phi._eager import is_sequence, is_served
 from torch_phi._fused_modules import DeformConv2d, MultiScaleDeformableAttention, RoIAlign
 from torch_phi._interpolate import interpolate_as_stock
 
@@ -31,10 +31,15 @@ __all__ = [
     "FlowWarp",
     "GridSample",
     "MultiScaleDeformableAttention",
+    "PerspectiveWarp",
     "Reshape",
     "RoIAlign",
     "Upsample",
 ]
+
+
+def _as_floats(fill: Any) -> Any:
+    return [float(value) for value in fill] if is_sequence(fill) else float(fill)
 
 
 class _Shim(torch.nn.Module):
@@ -68,7 +73,7 @@ class GridSample(_Shim):
         mode: str = "bilinear",
         padding_mode: str = "zeros",
         align_corners: bool | None = None,
-        fill: float = 0.0,
+        fill: float | Sequence[float] = 0.0,
         pixel_coords: bool = False,
         backend: str = "auto",
     ) -> None:
@@ -76,7 +81,7 @@ class GridSample(_Shim):
         self.mode = mode
         self.padding_mode = padding_mode
         self.align_corners = align_corners
-        self.fill = float(fill)
+        self.fill = _as_floats(fill)
         self.pixel_coords = pixel_coords
         self.backend = backend
 
@@ -93,27 +98,48 @@ class GridSample(_Shim):
         )
 
 
-class AffineWarp(_Shim):
-    """See :func:`torch_phi.functional.affine_warp`."""
-
+class _MatrixWarp(_Shim):
     def __init__(
         self,
         size: Sequence[int] | None = None,
         mode: str = "bilinear",
         padding_mode: str = "zeros",
         align_corners: bool | None = False,
-        fill: float = 0.0,
+        fill: float | Sequence[float] = 0.0,
+        pixel_coords: bool = False,
+        antialias: bool = False,
     ) -> None:
         super().__init__()
         self.size = None if size is None else list(size)
         self.mode = mode
         self.padding_mode = padding_mode
         self.align_corners = align_corners
-        self.fill = float(fill)
+        self.fill = _as_floats(fill)
+        self.pixel_coords = pixel_coords
+        self.antialias = antialias
+
+
+class AffineWarp(_MatrixWarp):
+    """See :func:`torch_phi.functional.affine_warp`."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A module that 0.1.0 pickled lacks the last two settings."""
+        super().__setstate__({"pixel_coords": False, "antialias": False, **state})
 
     def forward(self, input: Tensor, theta: Tensor) -> Tensor:
+        rule = (self.mode, self.padding_mode, self.align_corners)
         return functional.affine_warp(
-            input, theta, self.size, self.mode, self.padding_mode, self.align_corners, self.fill
+            input, theta, self.size, *rule, self.fill, self.pixel_coords, self.antialias
+        )
+
+
+class PerspectiveWarp(_MatrixWarp):
+    """See :func:`torch_phi.functional.perspective_warp`."""
+
+    def forward(self, input: Tensor, matrix: Tensor) -> Tensor:
+        rule = (self.mode, self.padding_mode, self.align_corners)
+        return functional.perspective_warp(
+            input, matrix, self.size, *rule, self.fill, self.pixel_coords, self.antialias
         )
 
 
@@ -121,12 +147,15 @@ class FlowWarp(_Shim):
     """See :func:`torch_phi.functional.flow_warp`."""
 
     def __init__(
-        self, mode: str = "bilinear", padding_mode: str = "zeros", fill: float = 0.0
+        self,
+        mode: str = "bilinear",
+        padding_mode: str = "zeros",
+        fill: float | Sequence[float] = 0.0,
     ) -> None:
         super().__init__()
         self.mode = mode
         self.padding_mode = padding_mode
-        self.fill = float(fill)
+        self.fill = _as_floats(fill)
 
     def forward(self, input: Tensor, flow: Tensor) -> Tensor:
         return functional.flow_warp(input, flow, self.mode, self.padding_mode, self.fill)

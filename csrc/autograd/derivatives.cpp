@@ -156,6 +156,11 @@ class AutogradKernel : public c10::OperatorKernel {
     requires_grad &= at::GradMode::is_enabled();
     Call call;
     if (requires_grad || has_tangent) {
+      if (const auto result =
+              derivatives_.instead ? derivatives_.instead(arguments) : std::nullopt) {
+        torch::jit::drop(*stack, arguments.size());
+        return stack->push_back(*result);
+      }
       call.values.reserve(arguments.size() + 1);
       call.values.assign(arguments.begin(), arguments.end());
     }

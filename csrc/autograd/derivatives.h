@@ -46,6 +46,8 @@ struct Derivatives {
   std::vector<at::Tensor> (*backward)(const Call& call, Places wanted, const at::Tensor& grad);
   // What the tangent of argument i adds to the result's.
   at::Tensor (*forward)(const Call& call, size_t i, const at::Tensor& tangent);
+  // If given, it may make a call that is differentiated out of others, and return the result.
+  std::optional<at::Tensor> (*instead)(c10::ArrayRef<c10::IValue> arguments) = nullptr;
 };
 
 inline std::vector<at::Tensor> only_wanted(std::vector<at::Tensor> gradients, Places wanted) {

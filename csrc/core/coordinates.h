@@ -38,10 +38,11 @@ struct ImageAxis : Extent<Real> {
   ImageAxis() = default;
   PHI_INLINE ImageAxis(int64_t length, int64_t step, const SamplingRule& rule)
       : Extent<Real>(length, rule.align_corners) {
+    this->radius -= rule.margin, this->edge += rule.margin;
     const bool is_grid = rule.source == Source::Grid;
     before = is_grid ? 1 : 0;
     scale = is_grid ? this->radius : 1;
-    after = is_grid ? this->edge : 0;
+    after = is_grid ? this->edge : rule.has_matrix() ? 0 : rule.margin;
     gain = is_grid || rule.source == Source::Affine ? this->radius : 1;
     stride = length > 1 ? static_cast<OffsetFor<Real>>(step) : 0;
   }
@@ -76,12 +77,17 @@ PHI_INLINE ImageAxis<Real> pixel_axis(int64_t length, int64_t step) {
   return axis;
 }
 
+// The last row of a projective matrix, as an index among the image's axes.
+constexpr int kDivisor = kMaxRank;
+
 template <class Real>
 struct Geometry {
   SamplingRule rule;
   ImageAxis<Real> image[kMaxRank];
   Extent<Real> out[kMaxRank];
-  Real zoom[kMaxRank][kMaxRank];  // image pixels along one axis per output pixel along another
+  // What a row of a matrix gives is multiplied by `unit`, and then has `shift` added.
+  Real unit[kMaxRank + 1], shift[kMaxRank + 1];
+  Real zoom[kMaxRank + 1][kMaxRank];  // that unit, over output pixels per unit along an axis
 
   Geometry(const SamplingRule& how, const int64_t* size, const int64_t* stride,
            const int64_t* out_size)
@@ -90,15 +96,18 @@ struct Geometry {
       image[a] = {size[a], stride[a], rule};
       out[a] = {out_size[a], rule.align_corners};
     }
-    for (int d = 0; d < kMaxRank; ++d) {
+    for (int d = 0; d <= kDivisor; ++d) {
+      const bool is_normalised = d < kDivisor && !rule.matrix_in_pixels;
+      unit[d] = is_normalised ? image[d].radius : 1;
+      shift[d] = is_normalised ? image[d].centre : d < kDivisor ? rule.margin : 0;
       for (int a = 0; a < kMaxRank; ++a) {
-        zoom[d][a] = out[a].radius > 0 ? image[d].radius / out[a].radius : 0;
+        zoom[d][a] = rule.matrix_in_pixels ? 1 : out[a].radius > 0 ? unit[d] / out[a].radius : 0;
       }
     }
   }
 };
 
-// One row of theta, rescaled to map output indices to image pixels. Working in pixels about the
+// One row of a matrix, rescaled to map output indices to image pixels. Working in pixels about the
 // centres makes the identity exact, which a round trip through [-1, 1] is not.
 template <class Real>
 struct PixelMap {
@@ -106,12 +115,16 @@ struct PixelMap {
   Real origin;
 
   PixelMap() = default;
-  // theta(a) reads column a of row d.
+  // theta(a) reads column a of row d. The rows of a projective map leave out their shift.
   template <class Theta>
   PHI_INLINE PixelMap(const Geometry<Real>& geometry, int rank, int d, Theta theta) {
     PHI_UNROLL
     for (int a = 0; a < kMaxRank; ++a) step[a] = a < rank ? theta(a) * geometry.zoom[d][a] : 0;
-    origin = theta(rank) * geometry.image[d].radius + geometry.image[d].centre;
+    const Real shift = geometry.rule.source == Source::Projective ? 0 : geometry.shift[d];
+    origin = theta(rank) * geometry.unit[d] + shift;
+    if (!geometry.rule.matrix_in_pixels) return;
+    PHI_UNROLL
+    for (int a = 0; a < kMaxRank; ++a) origin = std::fma(step[a], geometry.out[a].centre, origin);
   }
 
   // The roundings are spelled out, so that forward and backward put a point on the same side of a

@@ -31,8 +31,9 @@ template <int K>
 constexpr int kLeadingTaps = K == 4 ? 1 : 0;
 
 // The weights of the nearest (K = 1), linear (2) or cubic (4) filter, differentiated `order` times.
+// The cubic one is Keys', or the B-spline.
 template <int K, class L>
-PHI_INLINE void filter_weights(L fraction, int order, L (&weight)[K]) {
+PHI_INLINE void filter_weights(L fraction, int order, L (&weight)[K], bool is_spline = false) {
   const L one = splat<L>(1);
   if constexpr (K == 1) {
     weight[0] = order == 0 ? one : L{};
@@ -42,6 +43,19 @@ PHI_INLINE void filter_weights(L fraction, int order, L (&weight)[K]) {
   } else {
     const RealOf<L> a = -0.75;
     const L mirror = order % 2 ? -one : one;
+    if (is_spline) {
+      const auto near = [=](L t) {
+        return cubic_polynomial<L, RealOf<L>>(0.5, -1, 0, 2.0 / 3, t, order);
+      };
+      const auto rising = [=](L t) {
+        return cubic_polynomial<L, RealOf<L>>(1.0 / 6, 0, 0, 0, t, order);
+      };
+      weight[0] = mirror * rising(one - fraction);
+      weight[1] = near(fraction);
+      weight[2] = mirror * near(one - fraction);
+      weight[3] = rising(fraction);
+      return;
+    }
     weight[0] = keys_far(a, fraction, order);
     weight[1] = keys_near(a, fraction, order);
     weight[2] = mirror * keys_near(a, one - fraction, order);

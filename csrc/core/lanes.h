@@ -42,6 +42,7 @@ struct Arithmetic {
   using Offset = OffsetFor<L>;
   static PHI_INLINE L floor(L x) { return std::floor(x); }
   static PHI_INLINE L round_even(L x) { return std::rint(x); }
+  static PHI_INLINE L square_root(L x) { return std::sqrt(x); }
   static PHI_INLINE L multiply_add(L a, L b, L c) { return std::fma(a, b, c); }
   static PHI_INLINE Offset to_offset(L whole) { return static_cast<Offset>(whole); }
   static PHI_INLINE bool all(bool mask) { return mask; }

@@ -60,7 +60,7 @@ PHI_INLINE double position_of(const ResizeAxis& axis, double j) {
 
 // Half the width of a filter, before it is stretched.
 PHI_INLINE int filter_radius(ResizeFilter filter) {
-  return filter == ResizeFilter::Linear ? 1 : filter == ResizeFilter::Cubic ? 2 : 3;
+  return filter == ResizeFilter::Linear ? 1 : filter == ResizeFilter::Lanczos ? 3 : 2;
 }
 
 template <class Real>
@@ -81,9 +81,11 @@ struct InterpolatingRow {
   Real filter[K];
 
   PHI_INLINE InterpolatingRow(const ResizeAxis& axis, Index j) : last(axis.in - 1) {
-    const double position = clamp(position_of(axis, j), K == 2 ? 0 : -1, last + (K == 2 ? 0 : 1));
+    const double position = K == 2 ? clamp(position_of(axis, j), 0, last)
+                                   : clamp(position_of(axis, j) + axis.margin, -1, last + 1);
     const double cell = std::floor(position);
-    filter_weights(static_cast<Real>(position - cell), 0, filter);
+    filter_weights(static_cast<Real>(position - cell), 0, filter,
+                   axis.filter == ResizeFilter::Spline);
     start = static_cast<Index>(cell) - kLeadingTaps<K>;
     span = {pixel(0), pixel(K - 1) - pixel(0) + 1};
   }
@@ -193,7 +195,9 @@ PHI_INLINE auto visit_row(const ResizeAxis& axis, OffsetFor<Real> j, Visitor vis
   if (axis.filter == ResizeFilter::Nearest) return visitor(NearestRow<Real>(axis, j));
   if (axis.antialias) return visitor(AntialiasedRow<Real>(axis, j));
   if (axis.filter == ResizeFilter::Linear) return visitor(InterpolatingRow<Real, 2>(axis, j));
-  if (axis.filter == ResizeFilter::Cubic) return visitor(InterpolatingRow<Real, 4>(axis, j));
+  if (axis.filter == ResizeFilter::Cubic || axis.filter == ResizeFilter::Spline) {
+    return visitor(InterpolatingRow<Real, 4>(axis, j));
+  }
   if (axis.filter == ResizeFilter::Area) return visitor(AreaRow<Real>(axis, j));
   if (axis.filter == ResizeFilter::Coverage) return visitor(CoverageRow<Real>(axis, j));
   return visitor(TwoTapCoverageRow<Real>(axis, j));

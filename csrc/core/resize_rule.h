@@ -14,6 +14,7 @@ enum class ResizeFilter {
   Lanczos,
   Coverage,        // OpenCV's INTER_AREA: each pixel counts by how much of it an output covers
   TwoTapCoverage,  // its form once some axis grows: the second pixel gets all the rest
+  Spline,          // the cubic B-spline whose coefficients the input holds
 };
 
 // Where output pixel j lies in the input, at r input pixels per output pixel.
@@ -31,6 +32,7 @@ struct ResizeAxis {
   ResizeFilter filter;
   Alignment alignment;
   bool antialias;
+  int margin = 0;  // a spline's coefficients at each end of `in` that positions do not count
 };
 
 // Each of `length` pixels, `times` over.

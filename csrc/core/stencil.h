@@ -46,10 +46,13 @@ template <class L, int Rank, int K>
 struct Taps {
   AxisTaps<L, K> axis[Rank];
   OffsetOf<L> offset[Rank][K];
+  bool is_spline = false;
 
   Taps() = default;
   PHI_INLINE Taps(const L* coordinate, const Geometry<RealOf<L>>& geometry)
-      : Taps(coordinate, geometry.image, geometry.rule.padding) {}
+      : Taps(coordinate, geometry.image, geometry.rule.padding) {
+    is_spline = geometry.rule.filter == Filter::Spline;
+  }
 
   PHI_INLINE Taps(const L* coordinate, const ImageAxis<RealOf<L>>* image, Padding padding) {
     const MaskOf<L> finite = is_finite_point<Rank>(coordinate);
@@ -89,7 +92,7 @@ struct Stencil {
       const int times = order[a] + (a == extra_axis);
       differentiated |= times > 0;
       L filter[K];
-      filter_weights(axis.fraction, times, filter);
+      filter_weights(axis.fraction, times, filter, taps.is_spline);
       for (int i = 0; i < times && i < K; ++i) {
         PHI_UNROLL
         for (int k = 0; k < K; ++k) filter[k] *= axis.gain;

@@ -64,12 +64,20 @@ PHI_INLINE auto visit_blendable(Dtype dtype, Visitor visitor) {
 }
 
 // An unsigned integer of `bytes` bytes, for kernels that only copy.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
 template <class Visitor>
-void visit_bits(int bytes, Visitor visitor) {
+PHI_INLINE void visit_bits(int bytes, Visitor visitor) {
   if (bytes == 1) return visitor(static_cast<uint8_t*>(nullptr));
   if (bytes == 2) return visitor(static_cast<uint16_t*>(nullptr));
   if (bytes == 4) return visitor(static_cast<uint32_t*>(nullptr));
   return visitor(static_cast<uint64_t*>(nullptr));
+}
+
+inline bool is_signed_label(Dtype dtype) {
+  return dtype == Dtype::Char || dtype == Dtype::Short || dtype == Dtype::Int ||
+         dtype == Dtype::Long;
 }
 
 template <class Pointer>

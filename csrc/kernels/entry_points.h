@@ -23,5 +23,9 @@ void sum_samples(const SampleSums& job, Runtime&);
 void sum_samples_backward(const SampleSums& job, const SumsGradients& gradients, Runtime&);
 bool deform_conv(const DeformConv& job, Runtime&);
 void resize_argmax(const Resize& job, Runtime&);
+void sample_labels(const Sampling& job, Runtime&);
+void sample_antialiased(const Sampling& job, Runtime&);
+void scatter_antialiased(const Sampling& job, Runtime&);
+void spline_filter(const SplineLines& job, Runtime&);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -5,12 +5,15 @@
 #include "core/conv_rule.h"
 #include "core/resize_rule.h"
 #include "kernels/sample_sums.h"
+#include "kernels/spline_lines.h"
 #include "kernels/view.h"
 
 // For the builds of the kernels that tests load.
 #define PHI_EXPORT __attribute__((visibility("default")))
 
 namespace torch_phi {
+
+constexpr int kMostColours = 4;
 
 struct Sampling {
   SamplingRule rule;
@@ -25,7 +28,25 @@ struct Sampling {
   uint64_t fill_bits;     // the fill in the image's type, for the nearest filter
   bool double_precision;  // float64 coordinates and 64-bit offsets
   bool is_point_list;     // the grid is not shaped like an image, so neighbours may lie far apart
+  // A finite fill for each of a few channels. `fill` is then 1.
+  bool has_colour;
+  double colour[kMostColours];
+  uint64_t colour_bits[kMostColours];
+
+  constexpr double fill_of(int64_t c) const { return has_colour ? colour[c] : fill; }
+  constexpr uint64_t fill_bits_of(int64_t c) const {
+    return has_colour ? colour_bits[c] : fill_bits;
+  }
 };
+
+// The job for one channel, with a fill of its own.
+constexpr Sampling only_channel(Sampling job, int64_t c, double fill, uint64_t fill_bits) {
+  job.image.data = job.image.at(0, c), job.values.data = job.values.at(0, c);
+  job.image.channels = job.values.channels = 1;
+  job.image.channel_stride = job.values.channel_stride = 0;
+  job.fill = fill, job.fill_bits = fill_bits, job.has_colour = false;
+  return job;
+}
 
 // Where the gradients of a sampling go. `image` is dense. `coords` is shaped like the job's, but
 // has all points along x.
@@ -125,6 +146,13 @@ struct Kernels {
   // Writes `output`, one channel of int64: the first channel whose linear resize is the largest.
   // `input` has a floating type and any strides.
   void (*resize_argmax)(const Resize&, Runtime&);
+  // As `sample`, for the label filter, in double precision.
+  void (*sample_labels)(const Sampling&, Runtime&);
+  // As `sample` and `scatter`, for a rule with antialiasing.
+  void (*sample_antialiased)(const Sampling&, Runtime&);
+  void (*scatter_antialiased)(const Sampling&, Runtime&);
+  // Writes `output`.
+  void (*spline_filter)(const SplineLines&, Runtime&);
 };
 
 // Sends CPU tensors to `kernels`. The tests use it to run the CUDA kernels' bodies on the host.

@@ -24,6 +24,10 @@ extern const Kernels kKernels = {
     sum_samples_backward,
     deform_conv,
     resize_argmax,
+    sample_labels,
+    sample_antialiased,
+    scatter_antialiased,
+    spline_filter,
 };
 
 }  // namespace torch_phi::PHI_TARGET

@@ -139,7 +139,9 @@ Gradients3 backward_kernel(const Tensor& grad, const Tensor& value, const Tensor
 
 Tensor deformable_attention(const Tensor& value, const MaybeTensor& shapes, const Tensor& locations,
                             const Tensor& weights, at::OptionalSymIntArrayRef sizes) {
-  return attention(value, locations, weights, shapes, sizes);
+  // As a step of its own, so that a compiler sees that the call waits for the device.
+  const bool is_on_gpu = shapes && shapes->is_cuda();
+  return attention(value, locations, weights, is_on_gpu ? shapes->cpu() : shapes, sizes);
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ constexpr char kOp[] = "deform_conv2d";
 void check_operand(const char* name, const Tensor& tensor, int64_t dims, const Tensor& input) {
   check_floating(kOp, name, tensor);
   check_same_device(kOp, name, tensor, input);
-  TORCH_CHECK(tensor.dim() == dims, kOp, ": ", name, " must have ", dims, " axes, but got shape ",
-              tensor.sym_sizes());
+  TORCH_CHECK_VALUE(tensor.dim() == dims, kOp, ": ", name, " must have ", dims,
+                    " axes, but got shape ", tensor.sym_sizes());
 }
 
 Shape output_shape(const Tensor& input, const Tensor& weight, IntArrayRef geometry) {
@@ -93,6 +93,9 @@ class Layer {
   Layer(const Tensor& input, const Tensor& offset, const Tensor& weight, const MaybeTensor& mask,
         IntArrayRef geometry)
       : image(input.flatten(2)),
+        product_type(input.is_cpu() || input.scalar_type() != weight.scalar_type()
+                         ? sum_type_of(input)
+                         : input.scalar_type()),
         offset_(offset.contiguous()),
         mask_(mask ? mask->contiguous() : Tensor()) {
     check_image_size(kOp, input.size(2), input.size(3));
@@ -131,7 +134,7 @@ class Layer {
   // Then calls body(band) for bands whose samples stay in a CPU's cache, or keep a GPU busy.
   template <class Body>
   void for_each_band(Body body) {
-    image = image.transpose(1, 2).to(product_type()).contiguous().transpose(1, 2);
+    image = image.transpose(1, 2).to(product_type).contiguous().transpose(1, 2);
     const int64_t most_samples = image.is_cpu() ? 1 << 20 : 1 << 25;
     const int64_t batch = offset_.size(0), height = offset_.size(2);
     const int64_t fitting = most_samples / (job_.taps() * image.size(1) * offset_.size(3));
@@ -145,10 +148,6 @@ class Layer {
     }
   }
 
-  at::ScalarType product_type() const {
-    return image.is_cpu() ? sum_type_of(image) : image.scalar_type();
-  }
-
   Tensor columns(const Band& band, Device& device) const {
     const Tensor samples = allocate_like(
         image, Shape{band.items, band.rows * offset_.size(3), job_.taps(), image.size(1)});
@@ -157,6 +156,7 @@ class Layer {
   }
 
   Tensor image;  // [N, C, pixels]
+  const at::ScalarType product_type;
 
  private:
   const Tensor offset_, mask_;
@@ -180,7 +180,7 @@ Tensor deform_conv_kernel(const Tensor& input, const Tensor& offset, const Tenso
                        bias ? view_of(bias->unsqueeze(0)) : View{}, view_of(out.flatten(2))};
   if (device.kernels().deform_conv(job, device)) return out;
 
-  const Tensor factor = filter.to(layer.product_type());
+  const Tensor factor = filter.to(layer.product_type);
   layer.for_each_band([&](const Band& band) {
     const Tensor product = columns_times_weight(layer.columns(band, device), factor);
     band.pixels_of(out).copy_(bias ? product.add_(bias->unsqueeze(1)) : product);
@@ -209,9 +209,9 @@ Gradients4 backward_kernel(const Tensor& grad, const Tensor& input, const Tensor
     sums = allocate(input.options().dtype(sum_type_of(input)), input.sym_sizes(), true).zero_();
   }
   // In the order that the products want, so that they do not copy it for every band.
-  const Tensor factor = weight.to(layer.product_type()).contiguous(at::MemoryFormat::ChannelsLast);
+  const Tensor factor = weight.to(layer.product_type).contiguous(at::MemoryFormat::ChannelsLast);
   layer.for_each_band([&](const Band& band) {
-    const Tensor given = band.pixels_of(grad).to(layer.product_type());
+    const Tensor given = band.pixels_of(grad).to(layer.product_type);
     if (wanted[2]) {
       of_weight.add_(output_times_columns(given, layer.columns(band, device), weight.sym_sizes()));
     }

@@ -21,8 +21,9 @@ constexpr char kOp[] = "interpolate";
 
 ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
                          const ResizeOptions& options) {
-  ResizeAxis axis{
-      in, out, static_cast<double>(in) / out, options.filter, options.alignment, options.antialias};
+  ResizeAxis axis{in, out, 0, options.filter, options.alignment, options.antialias, options.margin};
+  in -= 2 * options.margin;
+  axis.ratio = static_cast<double>(in) / out;
   if (options.alignment == Alignment::Corners) {
     axis.ratio = out > 1 ? static_cast<double>(in - 1) / (out - 1) : 0;
   } else if (scale && options.filter != ResizeFilter::Area &&
@@ -33,7 +34,9 @@ ResizeAxis describe_axis(int64_t in, int64_t out, std::optional<double> scale,
   } else if (options.filter == ResizeFilter::Coverage) {
     axis.ratio = 1 / (static_cast<double>(out) / in);  // rounded as OpenCV rounds it
   }
-  const bool same_pixels = in == out && (axis.ratio == 1 || in == 1);
+  // A spline's coefficients are not its values.
+  const bool may_copy = options.filter != ResizeFilter::Spline || axis.in == 1;
+  const bool same_pixels = may_copy && in == out && (axis.ratio == 1 || in == 1);
   if (same_pixels) axis = copied_axis(in);
   return axis;
 }
@@ -51,7 +54,9 @@ Resize describe(c10::IntArrayRef from, c10::IntArrayRef to, c10::ArrayRef<double
                         (options.unchanged == Unchanged::CopyIfAll && from == to);
     const bool scaled = dim >= 0 && !scales.empty() && !copied;
     job.axis[a] =
-        describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
+        dim < 0
+            ? copied_axis(1)
+            : describe_axis(in, out, scaled ? std::optional(scales[dim]) : std::nullopt, options);
   }
   bool grows = false;
   for (int dim = 0; dim < rank; ++dim)
@@ -119,6 +124,9 @@ void check(const Tensor& input, SymIntArrayRef size, c10::ArrayRef<double> scale
   // As in torch, the area mode alone may have an empty result.
   const int shortest = options.filter == ResizeFilter::Area ? 0 : 1;
   for (int64_t a = 0; a < rank; ++a) {
+    const c10::SymInt& length = options.transposed ? size[a] : own_size[a];
+    TORCH_CHECK(options.margin == 0 || length > 2 * options.margin, kOp,
+                ": the margin leaves no input");
     TORCH_SYM_CHECK(own_size[a]
                         .sym_ge(options.transposed ? shortest : 1)
                         .sym_and(size[a].sym_ge(options.transposed ? 1 : shortest)),
@@ -173,21 +181,26 @@ Tensor argmax_kernel(const Tensor& input, SymIntArrayRef size,
 }  // namespace
 
 ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
-  const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Coverage),
+  constexpr int kWidestMargin = 64;
+  const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Spline),
                               decode_option(encoded, 1, Alignment::ExactCentres),
                               decode_option(encoded, 2, true),
                               decode_option(encoded, 3, Unchanged::CopyIfAll),
                               decode_option(encoded, 4, true),
                               decode_option(encoded, 5, Backend::Onednn),
-                              decode_option(encoded, 6, true)};
+                              decode_option(encoded, 6, true),
+                              decode_option(encoded, 7, kWidestMargin)};
   const ResizeFilter filter = options.filter;
+  const bool is_spline = filter == ResizeFilter::Spline;
+  TORCH_CHECK(filter != ResizeFilter::TwoTapCoverage && (is_spline || options.margin == 0),
+              "torch_phi: these options do not go together: ", encoded);
   TORCH_CHECK_VALUE(options.antialias || filter != ResizeFilter::Lanczos, kOp,
                     ": mode 'lanczos' needs antialias=True");
   TORCH_CHECK_VALUE(
       !options.antialias || interpolates(filter), kOp,
-      ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest or area "
-      "mode");
-  TORCH_CHECK_VALUE(interpolates(filter) || filter == ResizeFilter::Nearest ||
+      ": antialias=True needs a linear mode, 'bicubic' or 'lanczos', but got a nearest, area "
+      "or spline mode");
+  TORCH_CHECK_VALUE(interpolates(filter) || is_spline || filter == ResizeFilter::Nearest ||
                         options.alignment == Alignment::Centres,
                     kOp, ": the area modes have only half-pixel centres, but got options ",
                     encoded);

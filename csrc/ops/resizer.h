@@ -15,6 +15,7 @@ enum class Unchanged { Resample, CopyEach, CopyIfAll };
 // interpolate's rule, which is torch's on the CPU.
 inline Unchanged rule_for_unchanged_axes(ResizeFilter filter, bool antialias, at::ScalarType type) {
   if (filter == ResizeFilter::Coverage) return Unchanged::CopyIfAll;
+  if (filter == ResizeFilter::Spline) return Unchanged::Resample;
   const bool resamples = filter == ResizeFilter::Cubic && !antialias && type != at::kByte;
   return resamples ? Unchanged::Resample : Unchanged::CopyEach;
 }
@@ -27,11 +28,12 @@ struct ResizeOptions {
   bool channels_last;  // the layout of the result
   Backend backend;
   bool transposed = false;
+  int margin = 0;  // see ResizeAxis
 
   // The `options` argument of the inner operator.
-  std::array<int64_t, 7> encode() const {
-    return {int(filter),   int(alignment), antialias, int(unchanged),
-            channels_last, int(backend),   transposed};
+  std::array<int64_t, 8> encode() const {
+    return {int(filter),   int(alignment), antialias,  int(unchanged),
+            channels_last, int(backend),   transposed, margin};
   }
   static ResizeOptions decode(c10::IntArrayRef options);
 };

@@ -2,6 +2,7 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 
@@ -16,7 +17,10 @@ using at::Tensor;
 using c10::SymIntArrayRef;
 
 const char* coords_name(Source source) {
-  return source == Source::Affine ? "theta" : source == Source::Flow ? "flow" : "grid";
+  return source == Source::Affine       ? "theta"
+         : source == Source::Projective ? "matrix"
+         : source == Source::Flow       ? "flow"
+                                        : "grid";
 }
 
 // The spatial shape of the result, from coordinates that are checked against the image's rank.
@@ -25,10 +29,11 @@ SymIntArrayRef points_shape(const SamplerOptions& options, int64_t rank, const T
   const char* op = options.op_name();
   const SymIntArrayRef shape = coords.sym_sizes();
   const int64_t dims = coords.dim();
-  if (options.rule.source == Source::Affine) {
-    TORCH_CHECK_VALUE(dims == 3 && shape[1] == rank && shape[2] == rank + 1, op, ": for ", rank,
-                      " spatial axes theta must have shape [N, ", rank, ", ", rank + 1,
-                      "], but got ", shape);
+  if (options.rule.has_matrix()) {
+    const int64_t rows = rank + (options.rule.source == Source::Projective);
+    TORCH_CHECK_VALUE(dims == 3 && shape[1] == rows && shape[2] == rank + 1, op, ": for ", rank,
+                      " spatial axes ", coords_name(options.rule.source), " must have shape [N, ",
+                      rows, ", ", rank + 1, "], but got ", shape);
     TORCH_CHECK_VALUE(static_cast<int64_t>(size.size()) == rank, op, ": size must have one entry ",
                       "for each of input's ", rank, " spatial axes, but got ", size);
     return size;
@@ -39,8 +44,9 @@ SymIntArrayRef points_shape(const SamplerOptions& options, int64_t rank, const T
                 " sizes, but got ", shape);
     return shape.slice(2);
   }
-  TORCH_CHECK(dims >= 2 && shape.back() == rank, op, ": for ", rank,
-              " spatial axes grid must have shape [N, ..., ", rank, "], but got ", shape);
+  const int64_t entries = options.rule.antialias ? 2 * rank : rank;
+  TORCH_CHECK(dims >= 2 && shape.back() == entries, op, ": for ", rank,
+              " spatial axes grid must have shape [N, ..., ", entries, "], but got ", shape);
   return shape.slice(1, dims - 2);
 }
 
@@ -49,11 +55,9 @@ Shape samples_shape(const SamplerOptions& options, SymIntArrayRef image, const T
                     SymIntArrayRef size) {
   const char *op = options.op_name(), *name = coords_name(options.rule.source);
   const int64_t rank = static_cast<int64_t>(image.size()) - 2;
-  TORCH_CHECK(rank >= 1 && rank <= kMaxRank, op,
-              ": input must have shape [N, C, *size] with 1 to 3 spatial axes, but got ", image);
+  check_image_shape(op, image);
   for (const c10::SymInt& length : image.slice(2)) {
-    TORCH_SYM_CHECK(length.sym_gt(0), op,
-                    ": input's spatial axes must not be empty, but got shape ", image);
+    TORCH_SYM_CHECK(length.sym_gt(2 * options.rule.margin), op, ": the margin leaves no image");
   }
   check_floating(op, name, coords);
   const SymIntArrayRef points = points_shape(options, rank, coords, size);
@@ -71,6 +75,7 @@ void check_gradient(const SamplerOptions& options, const Tensor& grad, SymIntArr
                     const Tensor& coords) {
   const char* op = options.op_name();
   check_floating(op, "grad", grad);
+  TORCH_CHECK(options.rule.filter != Filter::Label, op, ": labels have no gradient");
   check_same_device(op, coords_name(options.rule.source), coords, grad);
   TORCH_CHECK(grad.dim() >= 2, op, ": grad must have at least 2 axes, but got ", grad.sym_sizes());
   const Shape expected = samples_shape(options, image, coords, grad.sym_sizes().slice(2));
@@ -79,7 +84,7 @@ void check_gradient(const SamplerOptions& options, const Tensor& grad, SymIntArr
 }
 
 // A rounded or saturated fill would pass for a real pixel, such as class 0 of a label map.
-void check_fill(const char* op, double fill, at::ScalarType type) {
+void check_fill_value(const char* op, double fill, at::ScalarType type) {
   if (fill == 0 || !at::isIntegralType(type, /*includeBool=*/true)) return;
   const bool is_signed = at::isSignedType(type);
   const int bits = type == at::kBool ? 1 : 8 * at::elementSize(type) - is_signed;
@@ -131,8 +136,14 @@ struct SamplingJob {
     std::copy_n((is_grid ? job.coords : view_of(values)).size, kMaxRank, job.out_size);
     job.values = merged_view_of(values, 1, 1);
     job.fill = fill;
+    // OpenCV's matrices are float64, and like it we blend photos in float32 all the same.
+    const bool is_photo =
+        (image.element_size() == 1 || image.is_floating_point()) &&
+        options.rule.filter != Filter::Nearest &&
+        (options.rule.matrix_in_pixels || options.rule.source == Source::Projective);
     job.double_precision = image.scalar_type() == at::kDouble ||
-                           coords.scalar_type() == at::kDouble ||
+                           options.rule.filter == Filter::Label ||
+                           (coords.scalar_type() == at::kDouble && !is_photo) ||
                            job.image.plane_reach() > INT32_MAX || job.image.pixels() > INT32_MAX;
     // Past this length, float32 cannot tell a pixel's centre from its edge.
     constexpr int64_t kLongestAxis = 1 << 22;
@@ -148,27 +159,58 @@ bool uses_cudnn(const SamplerOptions& options) {
   return options.backend == Backend::Cudnn && !options.rule.is_differentiated();
 }
 
-Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymIntArrayRef size,
-                     c10::IntArrayRef encoded, double fill) {
-  const auto options = SamplerOptions::decode(encoded);
+void check_image_type(const SamplerOptions& options, const Tensor& input) {
   const char* op = options.op_name();
-  const bool nearest = options.rule.filter == Filter::Nearest;
-  if (!nearest || input.is_complex()) check_blendable(op, input);
-  check_fill(op, fill, input.scalar_type());
-  const Shape shape =
-      samples_shape(options, input.sym_sizes(), coords, size.value_or(SymIntArrayRef()));
-  check_same_device(op, coords_name(options.rule.source), coords, input);
+  if (options.rule.filter == Filter::Label) {
+    TORCH_CHECK_NOT_IMPLEMENTED(at::isIntegralType(input.scalar_type(), /*includeBool=*/true), op,
+                                ": mode 'label' needs an integer or bool input, but got ",
+                                input.scalar_type());
+  } else if (options.rule.filter != Filter::Nearest || input.is_complex()) {
+    check_blendable(op, input);
+  }
+}
+
+void run_sampler(Sampling job, const Tensor& input, const Fill& fill, Device& device) {
+  const Kernels& kernels = device.kernels();
+  const Filter filter = job.rule.filter;
+  const auto run = job.rule.antialias          ? kernels.sample_antialiased
+                   : filter == Filter::Nearest ? kernels.sample_nearest
+                   : filter == Filter::Label   ? kernels.sample_labels
+                                               : kernels.sample;
+  const auto bits = [&](double value) {
+    return filter == Filter::Nearest || filter == Filter::Label ? fill_bits(value, input) : 0;
+  };
+  const c10::ArrayRef<double> values = fill.of_channels;
+  job.fill_bits = bits(fill.value);
+  if (values.empty()) return run(job, device);
+  const auto is_finite = [](double value) { return std::abs(value) <= FLT_MAX; };
+  if (values.size() > kMostColours || !std::all_of(values.begin(), values.end(), is_finite)) {
+    for (size_t c = 0; c < values.size(); ++c)
+      run(only_channel(job, c, values[c], bits(values[c])), device);
+    return;
+  }
+  job.has_colour = true, job.fill = 1;
+  for (size_t c = 0; c < values.size(); ++c)
+    job.colour[c] = values[c], job.colour_bits[c] = bits(values[c]);
+  run(job, device);
+}
+
+Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymIntArrayRef size,
+                     c10::IntArrayRef encoded, double one_fill,
+                     std::optional<c10::ArrayRef<double>> fills) {
+  const auto options = SamplerOptions::decode(encoded);
+  const Fill fill(one_fill, fills.value_or(c10::ArrayRef<double>()));
+  const Shape shape = check_sample(options, input, coords, size.value_or(SymIntArrayRef()), fill);
   Tensor out = allocate_like(input, shape, options.channels_last);
   if (!has_data(out)) return out;
-  if (nearest && options.rule.is_differentiated()) return out.zero_();
+  if (options.rule.filter == Filter::Nearest && options.rule.is_differentiated())
+    return out.zero_();
   if (uses_cudnn(options)) {
-    cudnn::sample(input, coords, options.rule, fill, out);
+    cudnn::sample(input, coords, options.rule, fills ? NAN : one_fill, out);
     return out;
   }
   Device device(input);
-  SamplingJob call(options, input, coords, out, fill);
-  if (nearest) call.job.fill_bits = fill_bits(fill, input);
-  (nearest ? device.kernels().sample_nearest : device.kernels().sample)(call.job, device);
+  run_sampler(SamplingJob(options, input, coords, out, one_fill).job, input, fill, device);
   return out;
 }
 
@@ -186,13 +228,18 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
     return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);
   }
   Device device(grad);
-  device.kernels().scatter(SamplingJob(options, out, coords, grad, 0).job, device);
+  const auto run =
+      options.rule.antialias ? device.kernels().scatter_antialiased : device.kernels().scatter;
+  run(SamplingJob(options, out, coords, grad, 0).job, device);
   return out;
 }
 
 void check_gradient(const SamplerOptions& options, const Tensor& grad, const Tensor& input,
                     const Tensor& coords) {
   check_gradient(options, grad, input.sym_sizes(), coords);
+  const SamplingRule& rule = options.rule;
+  TORCH_CHECK(!rule.antialias && !rule.matrix_in_pixels && rule.source != Source::Projective,
+              options.op_name(), ": no kernel differentiates these coordinates");
   check_same_device(options.op_name(), "grad", grad, input);
   TORCH_CHECK(grad.scalar_type() == input.scalar_type(), options.op_name(),
               ": grad must have input's type, ", input.scalar_type(), ", but got ",
@@ -258,25 +305,66 @@ Gradients backward_at_once(const Tensor& grad, const Tensor& input, const Tensor
 
 SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
   constexpr int kHighestOrder = 1 << 20;
-  const SamplerOptions options{
-      {decode_option(encoded, 0, Source::Affine),
-       decode_option(encoded, 1, Filter::Cubic),
-       decode_option(encoded, 2, Padding::Circular),
-       decode_option(encoded, 3, true),
-       {decode_option(encoded, 6, kHighestOrder), decode_option(encoded, 7, kHighestOrder),
-        decode_option(encoded, 8, kHighestOrder)}},
-      decode_option(encoded, 4, true),
-      decode_option(encoded, 5, Backend::Cudnn)};
-  const Filter filter = options.rule.filter;
-  TORCH_CHECK(filter == Filter::Nearest || filter == Filter::Linear || filter == Filter::Cubic,
-              "torch_phi: options[1] must be 1, 2 or 4, but options is ", encoded);
+  constexpr int kWidestMargin = 64;
+  const auto order = [&](size_t i) { return decode_option(encoded, i, kHighestOrder); };
+  const SamplerOptions options{{decode_option(encoded, 0, Source::Projective),
+                                decode_option(encoded, 1, Filter::Spline),
+                                decode_option(encoded, 2, Padding::Circular),
+                                decode_option(encoded, 3, true),
+                                {order(6), order(7), order(8)},
+                                decode_option(encoded, 9, true),
+                                decode_option(encoded, 10, true),
+                                decode_option(encoded, 11, kWidestMargin),
+                                {order(12), order(13), order(14)}},
+                               decode_option(encoded, 4, true),
+                               decode_option(encoded, 5, Backend::Cudnn)};
+  const SamplingRule& rule = options.rule;
+  const bool may_widen =
+      rule.source != Source::Grid && rule.source != Source::Flow && rule.margin == 0;
+  TORCH_CHECK(rule.filter >= Filter::Nearest && (may_widen || !rule.antialias) &&
+                  (rule.margin == 0 || rule.padding <= Padding::Border),
+              "torch_phi: these options do not go together: ", encoded);
+  if (!rule.antialias) return options;
+  TORCH_CHECK_VALUE(rule.filter == Filter::Linear || rule.filter == Filter::Cubic,
+                    options.op_name(), ": antialias=True needs mode 'bilinear' or 'bicubic'");
+  for (int a = 0; a < kMaxRank; ++a) {
+    TORCH_CHECK_NOT_IMPLEMENTED(rule.order[a] + rule.width_order[a] <= 2,
+                                "an antialiased warp has only two derivatives in its matrix");
+  }
   return options;
 }
 
+void check_image_shape(const char* op, SymIntArrayRef image) {
+  TORCH_CHECK(image.size() >= 3 && image.size() <= kMaxRank + 2, op,
+              ": input must have shape [N, C, *size] with 1 to 3 spatial axes, but got ", image);
+  for (const c10::SymInt& length : image.slice(2)) {
+    TORCH_SYM_CHECK(length.sym_gt(0), op,
+                    ": input's spatial axes must not be empty, but got shape ", image);
+  }
+}
+
+void check_fill(const char* op, const Fill& fill, const Tensor& image) {
+  const int64_t count = fill.of_channels.size();
+  TORCH_CHECK_VALUE(count == 0 || (image.dim() > 1 && image.sym_size(1) == count), op,
+                    ": fill must be one value, or one for each channel of input, whose shape is ",
+                    image.sym_sizes(), ", but got ", count);
+  check_fill_value(op, fill.value, image.scalar_type());
+  for (const double value : fill.of_channels) check_fill_value(op, value, image.scalar_type());
+}
+
+Shape check_sample(const SamplerOptions& options, const Tensor& input, const Tensor& coords,
+                   SymIntArrayRef size, const Fill& fill) {
+  check_image_type(options, input);
+  const Shape shape = samples_shape(options, input.sym_sizes(), coords, size);
+  check_fill(options.op_name(), fill, input);
+  check_same_device(options.op_name(), coords_name(options.rule.source), coords, input);
+  return shape;
+}
+
 Tensor sample(const Tensor& input, const Tensor& coords, SymIntArrayRef size,
-              const SamplerOptions& options, double fill) {
+              const SamplerOptions& options, const Fill& fill) {
   return dispatch<sample_kernel>("phi::_sample", input, coords, unless_empty(size),
-                                 options.encode(), fill);
+                                 options.encode(), fill.value, unless_empty(fill.of_channels));
 }
 
 Tensor scatter(const Tensor& grad, const Tensor& coords, SymIntArrayRef input_shape,
@@ -304,7 +392,8 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
   register_composed_form<backward_at_once, backward_in_two_steps>(library, "_sample_backward");
   define_kernel<sample_kernel>(
       library,
-      "_sample(Tensor input, Tensor coords, SymInt[]? size, int[] options, float fill) -> Tensor");
+      "_sample(Tensor input, Tensor coords, SymInt[]? size, int[] options, float fill, "
+      "float[]? fills=None) -> Tensor");
   define_kernel<scatter_kernel>(library,
                                 "_scatter(Tensor grad, Tensor coords, SymInt[] size, int[] "
                                 "options, bool single_image) -> Tensor");

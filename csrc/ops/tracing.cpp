@@ -40,8 +40,8 @@ void record(const c10::OperatorHandle& op, c10::Stack* stack) {
   const auto arguments = torch::jit::last(*stack, schema.arguments().size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& name = schema.arguments()[i].name();
-    node->addInput(
-        value_of(arguments[i], name == "size" || name == "shape", lengths, *state->graph));
+    const bool is_size = name == "size" || name == "shape" || name == "level_sizes";
+    node->addInput(value_of(arguments[i], is_size, lengths, *state->graph));
   }
   state->insertNode(node);
   {
@@ -62,8 +62,9 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
 
 TORCH_LIBRARY_IMPL(phi, Tracer, library) {
   library.impl("_trace_size", trace_size);
-  for (const char* name : {"affine_grid", "affine_warp", "interpolate", "_interpolate_as_stock",
-                           "reshape", "reshape_with_xshape"}) {
+  for (const char* name :
+       {"affine_grid", "affine_warp", "perspective_warp", "interpolate", "_interpolate_as_stock",
+        "resize_argmax", "deformable_attention", "reshape", "reshape_with_xshape"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<record>());
   }
 }

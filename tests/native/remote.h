@@ -14,13 +14,17 @@ namespace torch_phi::remote {
 enum class Entry {
   Sample,
   SampleNearest,
+  SampleLabels,
+  SampleAntialiased,
   Scatter,
+  ScatterAntialiased,
   CoordsGradient,
   SampleBackward,
   Grid,
   ThetaGradient,
   Resize,
   ResizeNearest,
+  SplineFilter,
   Conv,
   ConvGradients,
   ConvBeatsLibrary,
@@ -43,6 +47,7 @@ struct Call {
   SampleSums sums;
   SumsGradients of_sums;
   DeformConv deform;
+  SplineLines lines;
 };
 
 struct Memory {
@@ -58,7 +63,8 @@ inline Memory memory_of(View& view, bool is_result) {
 inline std::vector<Memory> memory_of(Call& call) {
   const Entry entry = call.entry;
   if (entry <= Entry::SampleBackward) {
-    std::vector<Memory> all{memory_of(call.sampling.image, entry == Entry::Scatter),
+    std::vector<Memory> all{memory_of(call.sampling.image, entry == Entry::Scatter ||
+                                                               entry == Entry::ScatterAntialiased),
                             memory_of(call.sampling.coords, false),
                             memory_of(call.sampling.values, entry < Entry::Scatter)};
     if (entry >= Entry::CoordsGradient) all.push_back(memory_of(call.gradients.coords, true));
@@ -71,6 +77,9 @@ inline std::vector<Memory> memory_of(Call& call) {
   }
   if (entry <= Entry::ResizeNearest || entry == Entry::ResizeArgmax) {
     return {memory_of(call.resize.input, false), memory_of(call.resize.output, true)};
+  }
+  if (entry == Entry::SplineFilter) {
+    return {memory_of(call.lines.input, false), memory_of(call.lines.output, true)};
   }
   if (entry == Entry::ConvBeatsLibrary) return {};
   if (entry >= Entry::Sums) {

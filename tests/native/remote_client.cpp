@@ -87,6 +87,10 @@ extern const Kernels kKernels = {
     },
     [](const DeformConv& job, Runtime&) { return send(Entry::Deform, &Call::deform, job); },
     kSend<Entry::ResizeArgmax, &Call::resize>,
+    kSend<Entry::SampleLabels, &Call::sampling>,
+    kSend<Entry::SampleAntialiased, &Call::sampling>,
+    kSend<Entry::ScatterAntialiased, &Call::sampling>,
+    kSend<Entry::SplineFilter, &Call::lines>,
 };
 
 }  // namespace torch_phi::remote

@@ -62,6 +62,18 @@ bool run(const remote::Call& call) {
       return kernels.conv_backward(call.backward, runtime);
     case Entry::ConvBeatsLibrary:
       return kernels.conv_beats_library(call.conv);
+    case Entry::SampleLabels:
+      kernels.sample_labels(call.sampling, runtime);
+      break;
+    case Entry::SampleAntialiased:
+      kernels.sample_antialiased(call.sampling, runtime);
+      break;
+    case Entry::ScatterAntialiased:
+      kernels.scatter_antialiased(call.sampling, runtime);
+      break;
+    case Entry::SplineFilter:
+      kernels.spline_filter(call.lines, runtime);
+      break;
     case Entry::Sums:
       kernels.sum_samples(call.sums, runtime);
       break;

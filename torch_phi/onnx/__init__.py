@@ -28,6 +28,7 @@ def export(*args: Any, **kwargs: Any) -> Any:
     kwargs["custom_translation_table"] = {
         phi._affine_grid.default: _sampling.affine_grid,
         phi._sample.default: _sampling.sample,
+        phi._spline_filter.default: _sampling.spline_filter,
         phi._resize.default: _resize.resize,
         phi._resize_argmax.default: _fused_sampling.resize_argmax,
         phi._attention.default: _fused_sampling.attention,

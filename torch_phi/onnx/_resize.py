@@ -129,6 +129,8 @@ def _taps_along(axis: Axis, axes: list[Axis], rule: ResizeOptions) -> _taps.Taps
 def _check(rule: ResizeOptions, rank: int) -> None:
     if rule.transposed:
         refuse("the gradient of interpolate")
+    if rule.filter == Filter.SPLINE:
+        refuse("mode='bspline-coefficients'")
     if rule.filter == Filter.LANCZOS:
         refuse("mode='lanczos'")
     if rule.filter == Filter.CUBIC and rank == 3:

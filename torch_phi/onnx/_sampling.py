@@ -65,19 +65,28 @@ def _affine_points(theta: Value, size: Sequence[Value], aligned: int, dtype: ir.
     return _transformed(base, op.Cast(theta, to=dtype), rank, dtype)
 
 
-def _affine_positions(
-    theta: Value, size: Sequence[Value], lengths: Value, aligned: int, dtype: ir.DataType
+def _mapped_positions(
+    matrix: Value, size: Sequence[Value], lengths: Value, rule: SamplerOptions, dtype: ir.DataType
 ) -> Value:
     """In pixels about the centres, as the kernels work, so that ties and edges fall alike."""
     rank, out_lengths = len(size), _x_first(integers(*size), len(size), dtype)
-    base = op.Sub(_place(integers(*size), rank, dtype), _radius(out_lengths, 1, dtype))
-    out_radius = op.Max(_radius(out_lengths, aligned, dtype), number(0.5, dtype))
-    zoom = op.Div(
-        op.Unsqueeze(_radius(lengths, aligned, dtype), integers(1)),
-        op.Pad(out_radius, integers(0, 1), number(1, dtype)),
+    base, rows = _place(integers(*size), rank, dtype), op.Cast(matrix, to=dtype)
+    divides, one = rule.source == Source.PROJECTIVE, number(1, dtype)
+    if not rule.matrix_in_pixels:
+        base = op.Sub(base, _radius(out_lengths, 1, dtype))
+        out_radius = op.Max(_radius(out_lengths, rule.align_corners, dtype), number(0.5, dtype))
+        units = op.Pad(_radius(lengths, rule.align_corners, dtype), integers(0, int(divides)), one)
+        zoom = op.Div(op.Unsqueeze(units, integers(1)), op.Pad(out_radius, integers(0, 1), one))
+        rows = op.Mul(rows, zoom)
+    moves = _transformed(
+        base, op.Slice(rows, integers(0), integers(rank), integers(1)), rank, dtype
     )
-    moves = _transformed(base, op.Mul(op.Cast(theta, to=dtype), zoom), rank, dtype)
-    return op.Add(moves, _radius(lengths, 1, dtype))
+    if divides:
+        divisors = _transformed(
+            base, op.Gather(rows, integers(*[rank] * rank), axis=1), rank, dtype
+        )
+        moves = op.Div(moves, divisors)
+    return moves if rule.matrix_in_pixels else op.Add(moves, _radius(lengths, 1, dtype))
 
 
 def affine_grid(theta: Value, size: Sequence[int], align_corners: bool, backend: int) -> Value:
@@ -85,13 +94,24 @@ def affine_grid(theta: Value, size: Sequence[int], align_corners: bool, backend:
     return op.Cast(_affine_points(theta, size, align_corners, dtype), to=theta.dtype)
 
 
-def _check(rule: SamplerOptions, rank: int, fill: float) -> None:
+def spline_filter(image: Value, padding: int, align_corners: bool, transposed: bool) -> Value:
+    refuse("mode='bspline'")
+
+
+def _check(rule: SamplerOptions, rank: int, fills: Sequence[float]) -> None:
+    if rule.filter == SamplingFilter.SPLINE:
+        refuse("mode='bspline-coefficients'")
+    if rule.filter == SamplingFilter.LABEL:
+        refuse("mode='label'")
+    if rule.antialias:
+        refuse("a warp with antialias=True")
     if rule.padding == Padding.CIRCULAR:
         refuse("padding_mode='circular'")
     if rule.filter == SamplingFilter.CUBIC and rank == 3:
         refuse("mode='bicubic' on a volume")
-    if not math.isfinite(fill):
-        refuse(f"fill={fill}")
+    for fill in fills:
+        if not math.isfinite(fill):
+            refuse(f"fill={fill}")
     if rule.order_x or rule.order_y or rule.order_z:
         refuse("the derivatives of sampling")
 
@@ -105,8 +125,8 @@ def _positions(
     dtype: ir.DataType,
 ) -> Value:
     """[N, *out, rank], in pixels."""
-    if rule.source == Source.AFFINE:
-        return _affine_positions(coords, size, lengths, rule.align_corners, dtype)
+    if rule.source in (Source.AFFINE, Source.PROJECTIVE):
+        return _mapped_positions(coords, size, lengths, rule, dtype)
     given = op.Cast(coords, to=dtype)
     if rule.source == Source.FLOW:
         flow = op.Transpose(given, perm=[0, *range(2, rank + 2), 1])
@@ -152,10 +172,16 @@ def _fill_weight(
 
 
 def sample(
-    input: Value, coords: Value, size: Sequence[int] | None, options: Sequence[int], fill: float
+    input: Value,
+    coords: Value,
+    size: Sequence[int] | None,
+    options: Sequence[int],
+    fill: float,
+    fills: Sequence[float] | None = None,
 ) -> Value:
     rule, rank = SamplerOptions(*options), len(input.shape) - 2
-    _check(rule, rank, fill)
+    fills = fills or [fill]
+    _check(rule, rank, fills)
     is_wide = input.dtype == DOUBLE or (input.dtype.is_integer() and input.dtype.itemsize > 2)
     dtype = DOUBLE if is_wide else FLOAT
     image, lengths = op.Cast(input, to=dtype), _x_first(op.Shape(input, start=2), rank, dtype)
@@ -186,7 +212,9 @@ def sample(
         align_corners=rule.align_corners,
     )
     out = op.Reshape(out, integers(0, 0, points_shape))
-    if fill:
+    if any(fills):
         weight = _fill_weight(positions, lengths, rank, rule.filter, dtype)
-        out = op.Add(out, op.Mul(weight, number(fill, dtype)))
+        point_axes = op.Expand(integers(1), op.Shape(points_shape))
+        colour = op.Reshape(number(list(fills), dtype), integers(-1, point_axes))
+        out = op.Add(out, op.Mul(weight, colour))
     return narrowed(out, input.dtype)

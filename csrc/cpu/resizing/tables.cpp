@@ -128,7 +128,8 @@ HostTable<Weight> whole_table(const ResizeAxis& axis, bool transposed) {
 // not even in a process that was forked while another thread held it.
 class RecentTables {
  public:
-  using Key = std::tuple<int64_t, int64_t, double, ResizeFilter, Alignment, bool, bool, size_t>;
+  using Key =
+      std::tuple<int64_t, int64_t, double, ResizeFilter, Alignment, bool, int, bool, size_t>;
 
   std::shared_ptr<const void> find(const Key& key) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -208,8 +209,9 @@ HostTable<Weight> partial_table(const ResizeAxis& axis, bool transposed, int64_t
 
 template <class Weight>
 std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool transposed) {
-  const RecentTables::Key key{axis.in,        axis.out,       axis.ratio, axis.filter,
-                              axis.alignment, axis.antialias, transposed, sizeof(Weight)};
+  const RecentTables::Key key{axis.in,     axis.out,       axis.ratio,
+                              axis.filter, axis.alignment, axis.antialias,
+                              axis.margin, transposed,     sizeof(Weight)};
   if (auto kept = recent_tables().find(key)) {
     return std::static_pointer_cast<const HostTable<Weight>>(std::move(kept));
   }

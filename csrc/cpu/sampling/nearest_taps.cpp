@@ -69,7 +69,7 @@ void NearestTaps<Real>::plan_affine(const Sampling& job, const Points<Real>& poi
       ImageAxis<float> image[] = {geometry_.image[0], geometry_.image[1]};
       for (ImageAxis<float>& axis : image) axis.count_in_pixels();
       Ints reach{};
-      for_each_affine_vector(
+      for_each_matrix_vector(
           job, geometry_, points, begin, length, [&](int p, Floats x, Floats y) PHI_LAMBDA {
             reach = larger(reach, plan_vector<decltype(padding)::value>({x, y}, image, p, *this));
           });

@@ -18,7 +18,7 @@ bool has_dense_pixels(const View& view) {
 }
 
 bool is_affine_image(const Sampling& job) {
-  return job.rule.source == Source::Affine && job.rank == 2 && !job.double_precision &&
+  return job.rule.has_matrix() && job.rank == 2 && !job.double_precision &&
          job.out_size[0] >= kLanes<float>;
 }
 
@@ -86,6 +86,21 @@ Vectorized choose_vectors(const Sampling& job) {
       {"bytes", Vectorized::Bytes, by_bytes, 0.3},
   };
   return choose("sample.vectors", paths);
+}
+
+WideVectors choose_wide_vectors(const Sampling& job) {
+  const View& image = job.image;
+  const bool has_own_precision = job.double_precision == (image.dtype == Dtype::Double);
+  const bool is_planar = image.stride[0] == 1;
+  const bool has_few_channels = has_dense_pixels(image) && image.channels <= sum_lanes(job);
+  const bool by_rows = (is_planar || has_few_channels) && !job.rule.is_differentiated();
+  const bool by_channels = image.channel_stride == 1 && image.channels >= sum_lanes(job);
+  const Path<WideVectors> paths[] = {
+      {"none", WideVectors::None, true, 1},
+      {"rows", WideVectors::Rows, has_own_precision && by_rows, 0.2},
+      {"channels", WideVectors::Channels, has_own_precision && by_channels,
+       image.channels > 4 ? 0.1 : 0.3}};
+  return choose("antialias.vectors", paths);
 }
 
 bool plans_nearest_from_theta(const Sampling& job) {

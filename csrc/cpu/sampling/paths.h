@@ -11,7 +11,7 @@ enum class Planner {
   TapList,  // an offset and a weight for each tap: any padding, derivative and size
   Windows,  // a block of neighbouring pixels for each point: any padding and fill
   Linear,   // windows with no special cases, for the linear filter with torch's paddings
-  Affine,   // the same straight from theta, for images
+  Affine,   // the same straight from a matrix, for images
 };
 
 // What the lanes of a window kernel's vectors run over.
@@ -20,6 +20,13 @@ enum class Vectorized {
   Pixels,    // fewer interleaved channels than two blocks hold; writes a row per point
   Channels,  // at least a vector of interleaved channels; writes a row per point
   Bytes,     // points, for bilinear uint8 whose neighbouring pixels share a load; writes pixels
+};
+
+// What the lanes of an antialiased warp's vectors run over.
+enum class WideVectors {
+  None,      // any image and derivative
+  Rows,      // a row's pixels, for planar images or a few interleaved channels
+  Channels,  // at least a vector of interleaved channels
 };
 
 // What nearest sampling copies at a time.
@@ -45,6 +52,7 @@ bool sums_narrower(const SampleSums& job);
 bool samples_a_channels_last_copy(const Sampling& job);
 Planner choose_planner(const Sampling& job);
 Vectorized choose_vectors(const Sampling& job);
+WideVectors choose_wide_vectors(const Sampling& job);
 bool plans_nearest_from_theta(const Sampling& job);
 NearestCopy choose_nearest_copy(const Sampling& job);
 ScatterPaths choose_scatter(const Sampling& job);

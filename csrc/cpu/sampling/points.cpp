@@ -4,17 +4,25 @@ namespace torch_phi::PHI_TARGET {
 namespace {
 
 template <class Real>
-void read_affine(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,
+void read_mapped(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,
                  Points<Real>& points) {
   const Extent<Real> out[] = {geometry.out[0], geometry.out[1], geometry.out[2]};
   read_theta(job, geometry, n, points);
-  for (int d = 0; d < job.rank; ++d) {
-    const PixelMap<Real> map = points.maps[d];
+  const auto apply = [&](const PixelMap<Real> map, Real* target) {
     for_each_row_stretch(job.out_size, begin, points.count,
                          [&](int p, int length, int64_t x, int64_t y, int64_t z) {
-                           tabulate(points.along[d] + p, length, x,
+                           tabulate(target + p, length, x,
                                     [=](Vec<Real> xs, int) { return map.position(out, xs, y, z); });
                          });
+  };
+  for (int d = 0; d < job.rank; ++d) apply(points.maps[d], points.along[d]);
+  if (job.rule.source != Source::Projective) return;
+  apply(points.maps[kDivisor], points.divisors);
+  for (int d = 0; d < job.rank; ++d) {
+    for (int p = 0; p < points.count; p += kLanes<Real>) {
+      store(points.along[d] + p,
+            load(points.along[d] + p) / load(points.divisors + p) + geometry.shift[d]);
+    }
   }
 }
 
@@ -42,21 +50,23 @@ void read_theta(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
                 Points<Real>& points) {
   if (std::exchange(points.mapped_item, n) == n) return;
   const View& theta = job.coords;
-  for (int d = 0; d < job.rank; ++d) {
+  for (int row = 0; row < job.rank + (job.rule.source == Source::Projective); ++row) {
+    const int d = row < job.rank ? row : kDivisor;
     points.maps[d] = {geometry, job.rank, d, [&](int a) {
-                        return load_any<Real>(theta.at(n, d), theta.dtype, a * theta.stride[0]);
+                        return load_any<Real>(theta.at(n, row), theta.dtype, a * theta.stride[0]);
                       }};
   }
 }
 
+template void read_theta(const Sampling&, const Geometry<double>&, int64_t, Points<double>&);
 template void read_theta(const Sampling&, const Geometry<float>&, int64_t, Points<float>&);
 
 template <class Real>
 void read_points(const Sampling& job, const Geometry<Real>& geometry, int64_t n, int64_t begin,
                  int count, Points<Real>& points) {
   points.count = count;
-  if (job.rule.source == Source::Affine) {
-    read_affine(job, geometry, n, begin, points);
+  if (job.rule.has_matrix()) {
+    read_mapped(job, geometry, n, begin, points);
   } else {
     read_dense(job, n, begin, points);
   }

@@ -1,6 +1,8 @@
-// Tiles of sample points. Grids, flows and affine matrices all turn into the same tile, so nothing
+// Tiles of sample points. Grids, flows and matrices all turn into the same tile, so nothing
 // after this step knows where coordinates came from.
 #pragma once
+
+#include <array>
 
 #include "core/coordinates.h"
 #include "cpu/matrix_copy.h"
@@ -21,8 +23,9 @@ struct Points {
   static constexpr int kStride = kTile + kLanes<float>;
   alignas(kVectorBytes) Real along[kMaxRank][kStride];
   int count;
-  // An affine warp's maps are kept from tile to tile of a batch item.
-  PixelMap<Real> maps[kMaxRank];
+  alignas(kVectorBytes) Real divisors[kStride];  // of a projective map
+  // A matrix's maps are kept from tile to tile of a batch item.
+  PixelMap<Real> maps[kDivisor + 1];
   int64_t mapped_item = -1;
 
   Matrix as_matrix(int first = 0) const { return matrix(along[0] + first, kStride, 1); }
@@ -60,40 +63,54 @@ Geometry<Real> geometry_of(const Sampling& job) {
   return {job.rule, job.image.size, job.image.stride, job.out_size};
 }
 
-// Sets points.maps to where an affine warp's batch item n lies.
+// Sets points.maps to the matrix of batch item n.
 template <class Real>
 void read_theta(const Sampling& job, const Geometry<Real>& geometry, int64_t n,
                 Points<Real>& points);
 
-// Calls body(p, x, y) with each vector of positions in a tile of an affine warp of an image, whose
+// Calls body(p, x, y) with each vector of positions in a tile of a matrix's warp of an image, whose
 // output rows are at least a vector long.
-template <class Body>
-PHI_INLINE void for_each_affine_vector(const Sampling& job, const Geometry<float>& geometry,
+template <bool Divides, class Body>
+PHI_INLINE void for_each_mapped_vector(const Sampling& job, const Geometry<float>& geometry,
                                        const Points<float>& points, int64_t begin, int count,
                                        Body body) {
-  const PixelMap<float> maps[] = {points.maps[0], points.maps[1]};
+  const PixelMap<float> maps[] = {points.maps[0], points.maps[1],
+                                  points.maps[Divides ? kDivisor : 0]};
+  const float shift[] = {geometry.shift[0], geometry.shift[1]};
   const Extent<float> across = geometry.out[0];
   const int width = job.out_size[0];
   int column = begin % width;
   // These count from the output's centre.
   Floats columns = lane_numbers<float>() + (float(column) - across.centre);
   Floats rows = splat<Floats>(float(begin / width) - geometry.out[1].centre);
+  const auto row_starts = [&](Floats dy) PHI_LAMBDA {
+    return std::array{maps[0].row_start(dy, 0), maps[1].row_start(dy, 0), maps[2].row_start(dy, 0)};
+  };
+  const auto take = [&](int p, Floats dx, const auto& starts) PHI_LAMBDA {
+    const Floats x = maps[0].along_row(dx, starts[0]), y = maps[1].along_row(dx, starts[1]);
+    if (!Divides) return body(p, x, y);
+    const Floats divisor = maps[2].along_row(dx, starts[2]);
+    body(p, x / divisor + shift[0], y / divisor + shift[1]);
+  };
   for (int p = 0; p < count;) {
-    const Floats x = maps[0].row_start(rows, 0), y = maps[1].row_start(rows, 0);
+    const auto starts = row_starts(rows);
     const int end = smaller(count, p + (width - column) / kLanes<float> * kLanes<float>);
     for (; p < end; p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>}) {
-      body(p, maps[0].along_row(columns, x), maps[1].along_row(columns, y));
+      take(p, columns, starts);
     }
     if (p < count && column < width) {  // this vector runs into the next row
       const Ints is_past = columns > across.centre;
-      const Floats own_columns = is_past ? columns - across.size : columns;
-      const Floats own_rows = is_past ? rows + 1 : rows;
-      body(p, maps[0].along_row(own_columns, maps[0].row_start(own_rows, 0)),
-           maps[1].along_row(own_columns, maps[1].row_start(own_rows, 0)));
+      take(p, is_past ? columns - across.size : columns, row_starts(is_past ? rows + 1 : rows));
       p += kLanes<float>, column += kLanes<float>, columns += float{kLanes<float>};
     }
     column -= width, columns -= across.size, rows += 1;
   }
+}
+
+template <class... Arguments>
+PHI_INLINE void for_each_matrix_vector(const Sampling& job, const Arguments&... arguments) {
+  job.rule.source == Source::Projective ? for_each_mapped_vector<true>(job, arguments...)
+                                        : for_each_mapped_vector<false>(job, arguments...);
 }
 
 // The coordinates of `count` points of batch item n.
@@ -148,8 +165,7 @@ struct Lookahead {
   template <class Real>
   Lookahead(const Sampling& job, const Geometry<Real>& geometry)
       : upcoming(upcoming_offset(job, geometry)),
-        is_steep(job.rule.source == Source::Affine && job.rank == 2 &&
-                 job.image.element_bytes > 1) {}
+        is_steep(job.rule.has_matrix() && job.rank == 2 && job.image.element_bytes > 1) {}
 
   // From one point in `Every`, or twice as many.
   template <int Every = 8, class T, class Offset>

@@ -71,6 +71,7 @@ class TileSampler {
         const int together = image.stride[0];
         for (int64_t c = 0; c < image.channels; c += together) {
           sample_bytes(windows_, static_cast<uint8_t*>(image.at(n, c)), together,
+                       windows_.colour + c % kMostColours,
                        static_cast<uint8_t*>(out.at(n, c, begin * together)));
         }
         return false;
@@ -110,7 +111,7 @@ class TileSampler {
         visit_blendable(image.dtype, [&](auto* type) {
           for (int i = 0; i < channels; ++i) {
             blend_listed<Real>(list, count, static_cast<decltype(type)>(image.at(n, c + i)),
-                               job_.fill, listed_[i]);
+                               job_.fill_of(c + i), listed_[i]);
           }
         });
         copy_matrix(matrix(listed_[0], kTile, 1),

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "cpu/narrower.h"
+#include "cpu/off_stack.h"
 #include "cpu/parallel.h"
 #include "cpu/pixel_copy.h"
 #include "cpu/sampling/nearest_taps.h"
@@ -60,7 +61,10 @@ class NearestSampler {
         fill_(copy == NearestCopy::Pixels ? together_ * job.image.element_bytes : 0),
         taps_(job, geometry_) {
     const int bytes = job.image.element_bytes;
-    for (size_t i = 0; i < fill_.size(); i += bytes) std::memcpy(&fill_[i], &job.fill_bits, bytes);
+    for (size_t i = 0; i < fill_.size(); i += bytes) {
+      const uint64_t bits = job.fill_bits_of(i / bytes);
+      std::memcpy(&fill_[i], &bits, bytes);
+    }
   }
 
   void sample(int64_t n, int64_t begin, int count) {
@@ -91,8 +95,8 @@ class NearestSampler {
   void by_elements(int64_t n, int64_t begin) const {
     for (int64_t c = 0; c < job_.image.channels; ++c) {
       copy_elements(taps_, static_cast<const Bits*>(job_.image.at(n, c)),
-                    load_bits<Bits>(&job_.fill_bits), static_cast<Bits*>(target(n, c, begin)),
-                    job_.values.stride[0]);
+                    static_cast<Bits>(job_.fill_bits_of(c)),
+                    static_cast<Bits*>(target(n, c, begin)), job_.values.stride[0]);
     }
   }
 
@@ -108,12 +112,14 @@ class NearestSampler {
 
   template <class Bits>
   void by_words(int64_t n, int64_t begin) const {
-    const uint32_t in_every_element = UINT32_MAX / std::numeric_limits<Bits>::max();
-    const uint32_t fill = load_bits<Bits>(&job_.fill_bits) * in_every_element;
     const auto copy = visit_constant<1, 2, 3, 4>(together_ * sizeof(Bits), [](auto size) {
       return &copy_words<decltype(size)::value, Bits>;
     });
     for (int64_t c = 0; c < job_.image.channels; c += together_) {
+      uint32_t fill = 0;
+      for (int i = 0; i < together_; ++i) {
+        fill |= uint32_t{static_cast<Bits>(job_.fill_bits_of(c + i))} << 8 * sizeof(Bits) * i;
+      }
       copy(taps_, static_cast<const Bits*>(job_.image.at(n, c)), fill,
            static_cast<uint8_t*>(target(n, c, begin)), lookahead_);
     }
@@ -126,7 +132,7 @@ class NearestSampler {
   const bool is_affine_;
   const int64_t together_;  // channels that lie side by side, in the image and in the output
   std::vector<char> fill_;  // a whole pixel of it
-  Points<Real> points_;
+  Points<Real>& points_ = off_stack<Points<Real>>();
   NearestTaps<Real> taps_;
 };
 

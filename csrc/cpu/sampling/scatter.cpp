@@ -130,7 +130,7 @@ class Scatter {
     const View& given = job_.values;
     const int width = paths_.interleaved ? padded(channels) : 1;
     const Adders<Real> add = adders_for<Real>(width, job_.rank);
-    Points<Real> points;
+    auto& points = off_stack<Points<Real>>();
     auto& list = off_stack<TapList<Real>>(job_, geometry_, false);
     auto& windows = off_stack<Windows<Real>>(job_, Lookahead(job_, geometry_));
     NearestTaps<Real> nearest(job_, geometry_);

@@ -37,7 +37,7 @@ template <class Real>
 TapList<Real>::TapList(const Sampling& job, const Geometry<Real>& geometry, bool slopes)
     : geometry(geometry),
       taps(taps_per_point(job)),
-      own_tap(job.rule.filter == Filter::Cubic ? (taps - 1) / 3 : 0),
+      own_tap(job.rule.taps() == 4 ? (taps - 1) / 3 : 0),
       room(smaller(kTile, kCapacity / taps)),
       stencils(slopes ? job.rank : 1),
       upcoming(upcoming_offset(job, geometry)),

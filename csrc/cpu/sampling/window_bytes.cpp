@@ -14,7 +14,8 @@ PHI_INLINE Floats byte_of(const Floats* words, int index) {
 }
 
 template <int Channels>
-void sample_pixels(const Windows<float>& windows, const uint8_t* image, uint8_t* target) {
+void sample_pixels(const Windows<float>& windows, const uint8_t* image, const float* colour,
+                   uint8_t* target) {
   constexpr int kWords = ceil_div(2 * Channels, 4);
   // A load may have two bytes to spare. The upper row takes them from after its pixels and the
   // lower row from before, so that both stay inside the image.
@@ -39,7 +40,7 @@ void sample_pixels(const Windows<float>& windows, const uint8_t* image, uint8_t*
       Floats sum = weights[0] * byte_of(upper, c) + weights[1] * byte_of(upper, Channels + c) +
                    weights[2] * byte_of(lower, kSpare + c) +
                    weights[3] * byte_of(lower, kSpare + Channels + c);
-      if (has_fill) sum = smaller(sum + load(windows.fill + p), splat<Floats>(255));
+      if (has_fill) sum = smaller(sum + load(windows.fill + p) * colour[c], splat<Floats>(255));
       levels[c] = isa::round_to_ints(sum);
     }
     const Bytes by_channel = isa::pack_blocks(levels[0], levels[1], levels[2], levels[3]);
@@ -54,9 +55,9 @@ void sample_pixels(const Windows<float>& windows, const uint8_t* image, uint8_t*
 }  // namespace
 
 void sample_bytes(const Windows<float>& windows, const uint8_t* image, int channels,
-                  uint8_t* target) {
+                  const float* colour, uint8_t* target) {
   visit_constant<1, 2, 3, 4>(channels, [&](auto constant) {
-    sample_pixels<decltype(constant)::value>(windows, image, target);
+    sample_pixels<decltype(constant)::value>(windows, image, colour, target);
   });
 }
 

@@ -74,7 +74,7 @@ bool across_points(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor<T
             }
           });
       add_for_nan<T>(total, result);
-      if (has_fill) result += load(windows.fill + p);
+      if (has_fill) result += load(windows.fill + p) * windows.colour[c % kMostColours];
       store(p + kLanes<Sum> <= count ? target + p : rest, result);
     }
     const int whole = count / kLanes<Sum> * kLanes<Sum>;
@@ -98,6 +98,7 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
   steps.along[0][K - 1] -= back;
   const Ints shift_down = isa::lookup_index((lane_numbers<int32_t>() + back) & (kBlockLanes - 1));
   const bool has_fill = windows.has_fill;
+  const Floats colour = load_pixels<float>([&](int) { return windows.colour; });
   const Lookahead lookahead = windows.lookahead;
   Floats total{};
   float rest[kCount * 2 * kBlockLanes];
@@ -132,7 +133,7 @@ bool across_pixels(const Windows<float>& windows, const WindowBlock<float>& bloc
               values[K - 1] = isa::lookup_in_blocks(values[K - 1], shift_down);
             });
         add_for_nan<T>(total, result);
-        pixels[kI] = has_fill ? result + spread(windows.fill) : result;
+        pixels[kI] = has_fill ? result + spread(windows.fill) * colour : result;
       });
       // Each store overwrites the spare lanes of the one before.
       float* target = p < last_group ? first_target + p * channels : rest + c;
@@ -179,7 +180,8 @@ bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor
             for (int k = 0; k < K; ++k) values[k] = load(row + steps.along[0][k]);
           });
       note_nan<T>(nan, result);
-      store(target + c, has_fill ? result + windows.fill[p] : result);
+      store(target + c,
+            has_fill ? result + windows.fill[p] * load(windows.colour + c % kMostColours) : result);
     });
   }
   return any(nan);

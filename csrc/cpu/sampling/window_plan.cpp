@@ -87,6 +87,7 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
   ImageAxis<Real> image[Rank];
   for (int a = 0; a < Rank; ++a) image[a] = geometry.image[a];
 
+  const bool is_spline = geometry.rule.filter == Filter::Spline;
   // Every vector is first planned as if it lay inside the image, in a loop free of branches.
   int at_edge[kTile / kLanes<Real> + 1], edges = 0;
   for (int p = 0; p < round_up(count, kLanes<Sum>); p += kLanes<Real>) {
@@ -100,7 +101,7 @@ void plan(const Points<Real>& points, const Geometry<Real>& geometry, Real fill,
       outside |= first + Real(kLeadingTaps<K>) != cell;
       start += image[a].offset(first);
       V weight[K];
-      filter_weights(position - cell, 0, weight);
+      filter_weights(position - cell, 0, weight, is_spline);
       PHI_UNROLL
       for (int k = 0; k < K; ++k) store_as(windows.weight[a][k] + p, weight[k]);
     }
@@ -131,7 +132,7 @@ void plan_affine_image(const Sampling& job, const Geometry<float>& geometry,
                              store(windows.weight[1][k] + p, y.weight[k]);
                            }
                          };
-  for_each_affine_vector(
+  for_each_matrix_vector(
       job, geometry, points, begin, count, [&](int p, Floats x, Floats y) PHI_LAMBDA {
         // A row enters and leaves the image once, so this branch is well predicted.
         if (isa::all(lies_below(x, image[0].last) & lies_below(y, image[1].last))) {

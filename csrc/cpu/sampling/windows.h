@@ -18,6 +18,8 @@ struct Windows {
   alignas(kVectorBytes) int32_t start[kTile];
   alignas(kVectorBytes) Sum weight[kMaxRank][4][kTile + kCacheLine / sizeof(float)];
   alignas(kVectorBytes) Sum fill[kTile];
+  // Channel c multiplies `fill` by entry c % kMostColours, from which a vector can be loaded.
+  Sum colour[kMostColours + kLanes<float>];
   int64_t step[kMaxRank][4];  // from a window's start to each of its taps
   Lookahead lookahead;
   bool has_fill;
@@ -26,6 +28,8 @@ struct Windows {
   static constexpr int kGroup = std::max(kTile / 32, kLanes<float>);
 
   Windows(const Sampling& job, Lookahead soon) : lookahead(soon), has_fill(job.fill != 0) {
+    std::fill(std::begin(colour), std::end(colour), 1);
+    if (job.has_colour) std::copy_n(job.colour, job.image.channels, colour);
     for (int a = 0; a < kMaxRank; ++a) {
       for (int k = 0; k < 4; ++k) {
         step[a][k] = smaller<int64_t>(k, job.image.size[a] - 1) * job.image.stride[a];
@@ -41,7 +45,7 @@ using WindowPlanner = void (*)(const Points<Real>&, const Geometry<Real>&, Real 
 template <class Real, class Sum>
 WindowPlanner<Real, Sum> window_planner(const Sampling& job, bool is_linear);
 
-// Plans a tile of an affine warp of an image straight from theta. It needs has_linear_taps(job).
+// Plans a tile of a warp of an image straight from its matrix. It needs has_linear_taps(job).
 void plan_affine_image(const Sampling& job, const Geometry<float>& geometry,
                        const Points<float>& points, int64_t begin, int count,
                        Windows<float>& windows);
@@ -63,6 +67,6 @@ WindowKernel<Sum> window_kernel(const Sampling& job, Vectorized vectors);
 
 // Bilinear sampling of uint8 pixels with up to four channels, straight into the output.
 void sample_bytes(const Windows<float>& windows, const uint8_t* image, int channels,
-                  uint8_t* target);
+                  const float* colour, uint8_t* target);
 
 }  // namespace torch_phi::PHI_TARGET

@@ -33,6 +33,14 @@ PHI_INLINE Doubles round_even(Doubles x) {
   return vrndnq_f64(x);
 }
 
+PHI_INLINE Floats square_root(Floats x) {
+  return vsqrtq_f32(x);
+}
+
+PHI_INLINE Doubles square_root(Doubles x) {
+  return vsqrtq_f64(x);
+}
+
 PHI_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   return vfmaq_f32(c, a, b);
 }

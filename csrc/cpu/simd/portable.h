@@ -28,6 +28,12 @@ PHI_INLINE V round_even(V x) {
   return x;
 }
 
+template <class V>
+PHI_INLINE V square_root(V x) {
+  for (int i = 0; i < kLanesOf<V>; ++i) x[i] = std::sqrt(x[i]);
+  return x;
+}
+
 // Fused or not, but rounded alike wherever it is called.
 template <class V>
 PHI_INLINE V multiply_add(V a, V b, V c) {
@@ -117,17 +123,17 @@ PHI_INLINE Ints lookup_index(Ints lanes) {
   return lanes;
 }
 
-// NearestTaps from all the lanes of a vector.
+// Picks from all the lanes of a vector.
 PHI_INLINE Floats lookup(Floats table, Ints index) {
   return from_lanes<float>([&](int i) { return table[index[i] % kLanes<float>]; });
 }
 
-// NearestTaps from those of `low` and then `high`.
+// Picks from those of `low` and then `high`.
 PHI_INLINE Floats lookup(Floats low, Floats high, Ints index) {
   return index < kLanes<float> ? lookup(low, index) : lookup(high, index);
 }
 
-// NearestTaps from each lane's own block, by a `lookup_index` of numbers below kBlockLanes.
+// Picks from each lane's own block, by a `lookup_index` of numbers below kBlockLanes.
 PHI_INLINE Floats lookup_in_blocks(Floats table, Ints index) {
   return from_lanes<float>([&](int i) { return table[i / kBlockLanes * kBlockLanes + index[i]]; });
 }

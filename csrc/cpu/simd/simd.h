@@ -17,6 +17,7 @@ struct VectorArithmetic {
   using Offset = Vec<OffsetFor<T>>;
   static PHI_INLINE Vec<T> floor(Vec<T> x) { return isa::floor(x); }
   static PHI_INLINE Vec<T> round_even(Vec<T> x) { return isa::round_even(x); }
+  static PHI_INLINE Vec<T> square_root(Vec<T> x) { return isa::square_root(x); }
   static PHI_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> c) {
     return isa::multiply_add(a, b, c);
   }

@@ -63,6 +63,14 @@ PHI_INLINE V multiply_add(V a, V b, V c) {
 #endif
 }
 
+PHI_INLINE Floats square_root(Floats x) {
+  return PHI_X86(sqrt_ps)(x);
+}
+
+PHI_INLINE Doubles square_root(Doubles x) {
+  return PHI_X86(sqrt_pd)(x);
+}
+
 PHI_INLINE Floats min(Floats a, Floats b) {
   return PHI_X86(min_ps)(a, b);
 }

@@ -40,7 +40,9 @@ struct Band {
   Band() = default;
   Band(const ResizeAxis& along, bool is_transposed) : axis(along), transposed(is_transposed) {
     const bool is_nearest = axis.filter == ResizeFilter::Nearest;
-    const bool is_area = axis.filter == ResizeFilter::Area || axis.filter >= ResizeFilter::Coverage;
+    const bool is_area = axis.filter == ResizeFilter::Area ||
+                         axis.filter == ResizeFilter::Coverage ||
+                         axis.filter == ResizeFilter::TwoTapCoverage;
     const double stretch = axis.antialias ? larger(axis.ratio, 1.0) : 1;
     const double reach = is_nearest ? 0.5
                          : is_area  ? (axis.ratio + 1) / 2
@@ -48,7 +50,7 @@ struct Band {
     const double first_position = axis.antialias ? (axis.ratio - 1) / 2
                                   : is_nearest && axis.alignment == Alignment::Origin
                                       ? -0.5
-                                      : position_of(axis, 0);
+                                      : position_of(axis, 0) + axis.margin;
     const double inverse = axis.ratio > 0 ? 1 / axis.ratio : 0;
     slope = inverse;
     lead[0] = (-reach - first_position) * inverse;

@@ -151,7 +151,7 @@ struct Backward {
 
   PHI_DEVICE void operator()() const {
     Real of_theta[Rank * (Rank + 1)] = {};
-    const bool sums_theta = wants_coords && source.template is_affine<Which>();
+    const bool sums_theta = wants_coords && source.template has_matrix<Which>();
     source.template for_each_point<Rank, K, Which>(
         threads, [&](const Located& point, const Share& mine) {
           Real slopes[Rank] = {};

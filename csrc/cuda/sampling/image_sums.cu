@@ -89,7 +89,7 @@ FixedPoint prepare_fixed_point(const Sampling& job, Runtime& runtime) {
   double growth = static_cast<double>(values.batch / image.batch) * values.size[0];
   for (int a = 0; a < job.rank; ++a) {
     // Bounds on the sum of the magnitudes of a filter's weights, and of any of its derivatives'.
-    const int order = smaller(job.rule.order[a], 3);
+    const int order = smaller(job.rule.order[a] + job.rule.width_order[a], 3);
     const double gain = ImageAxis<double>(image.size[a], 1, job.rule).gain;
     growth *= order == 0 ? 2 : 32 * std::pow(larger(gain, 1.0), order);
   }

@@ -1,6 +1,7 @@
 // The taps of one sample point, wherever its coordinates come from.
 #pragma once
 
+#include "core/footprints.h"
 #include "core/stencil.h"
 #include "cuda/channels.h"
 
@@ -91,7 +92,7 @@ struct Order {
 };
 
 // The sources of coordinates for which a kernel is compiled.
-enum class Sources { All, Affine, Tensors };
+enum class Sources { All, Matrices, Tensors };
 
 template <class Real>
 class PointSource {
@@ -106,13 +107,14 @@ class PointSource {
                      job.coords.size[1] * job.coords.size[2] > 1) {}
 
   PHI_DEVICE const SamplingRule& rule() const { return geometry_.rule; }
+  PHI_DEVICE const Geometry<Real>& geometry() const { return geometry_; }
 
-  // Calls body(point, share) for each of the thread's points, idle ones too. A kernel for affine
-  // maps alone gives a thread several, and reads its theta once.
+  // Calls body(point, share) for each of the thread's points, idle ones too. A kernel for
+  // matrices alone gives a thread several, and reads its theta once.
   template <int Rank, int K, Sources Which, class Body>
   PHI_DEVICE void for_each_point(const PointThreads<Index>& threads, Body body) const {
-    if constexpr (Which == Sources::Affine) {
-      PixelMap<Real> maps[Rank];
+    if constexpr (Which == Sources::Matrices) {
+      Maps<Rank> maps;
       read_maps(threads.mine().n, maps);
       PHI_UNROLL_BY(1)
       for (int step = 0; step < threads.steps; ++step) {
@@ -128,16 +130,15 @@ class PointSource {
   }
 
   template <Sources Which>
-  PHI_DEVICE bool is_affine() const {
-    return Which == Sources::All ? geometry_.rule.source == Source::Affine
-                                 : Which == Sources::Affine;
+  PHI_DEVICE bool has_matrix() const {
+    return Which == Sources::All ? geometry_.rule.has_matrix() : Which == Sources::Matrices;
   }
 
   template <int Rank, int K, Sources Which = Sources::All>
   PHI_DEVICE Point<Real, Rank, K> locate_point(Index n, Index number) const {
     Real coordinate[Rank];
-    if (is_affine<Which>()) {
-      PixelMap<Real> maps[Rank];
+    if (has_matrix<Which>()) {
+      Maps<Rank> maps;
       read_maps(n, maps);
       apply_maps(maps, number, coordinate);
     } else {
@@ -146,35 +147,67 @@ class PointSource {
     return taps_at<Rank, K>(coordinate);
   }
 
+  // For an antialiased warp.
+  template <int Rank>
+  PHI_DEVICE void read_footprint(Index n, Index number, Real (&centre)[Rank],
+                                 Real (&width)[Rank]) const {
+    if (!geometry_.rule.has_matrix()) {
+      read_coordinates(n, number, centre);
+      return read_coordinates(n, number, width, Rank);
+    }
+    Maps<Rank> maps;
+    read_maps(n, maps);
+    const Real divisor = apply_maps(maps, number, centre);
+    PHI_UNROLL
+    for (int d = 0; d < Rank; ++d) {
+      width[d] = footprint_width(geometry_, maps.row[d], maps.divisor, d, centre[d], divisor);
+    }
+  }
+
  private:
   static constexpr int64_t kPixelSteps[kMaxRank] = {1, 1, 1};
 
   template <int Rank>
-  PHI_DEVICE void read_maps(Index n, PixelMap<Real> (&maps)[Rank]) const {
+  struct Maps {
+    PixelMap<Real> row[Rank], divisor{};
+  };
+
+  PHI_DEVICE bool divides() const { return geometry_.rule.source == Source::Projective; }
+
+  template <int Rank>
+  PHI_DEVICE void read_maps(Index n, Maps<Rank>& maps) const {
     coords_.visit([&](const auto* data) {
+      const auto read = [&](int row, int d) {
+        return PixelMap<Real>(geometry_, Rank, d, [&](int a) {
+          return widen<Real>(*at(data, coords_.plane(n, row) + a * coords_.stride[0]));
+        });
+      };
       PHI_UNROLL
-      for (int d = 0; d < Rank; ++d) {
-        maps[d] = {geometry_, Rank, d, [&](int a) {
-                     return widen<Real>(*at(data, coords_.plane(n, d) + a * coords_.stride[0]));
-                   }};
-      }
+      for (int d = 0; d < Rank; ++d) maps.row[d] = read(d, d);
+      if (divides()) maps.divisor = read(Rank, kDivisor);
     });
   }
 
+  // Returns the divisor.
   template <int Rank>
-  PHI_DEVICE void apply_maps(const PixelMap<Real> (&maps)[Rank], Index number,
-                             Real (&coordinate)[Rank]) const {
+  PHI_DEVICE Real apply_maps(const Maps<Rank>& maps, Index number, Real (&coordinate)[Rank]) const {
     Index place[kMaxRank];
     raster_.template split<Rank>(number, place);
+    const auto apply = [&](const PixelMap<Real>& map) {
+      return map.position(geometry_.out, Real(place[0]), Real(place[1]), Real(place[2]));
+    };
     PHI_UNROLL
-    for (int d = 0; d < Rank; ++d) {
-      coordinate[d] =
-          maps[d].position(geometry_.out, Real(place[0]), Real(place[1]), Real(place[2]));
-    }
+    for (int d = 0; d < Rank; ++d) coordinate[d] = apply(maps.row[d]);
+    if (!divides()) return 1;
+    const Real divisor = apply(maps.divisor);
+    PHI_UNROLL
+    for (int d = 0; d < Rank; ++d) coordinate[d] = coordinate[d] / divisor + geometry_.shift[d];
+    return divisor;
   }
 
   template <int Rank>
-  PHI_DEVICE void read_coordinates(Index n, Index number, Real (&coordinate)[Rank]) const {
+  PHI_DEVICE void read_coordinates(Index n, Index number, Real (&coordinate)[Rank],
+                                   int first = 0) const {
     const Index* stride = coords_.stride;
     Index offset = number * stride[0];
     PHI_UNROLL
@@ -191,13 +224,14 @@ class PointSource {
     coords_.visit([&](const auto* data) {
       PHI_UNROLL
       for (int d = 0; d < Rank; ++d)
-        coordinate[d] += widen<Real>(*at(data, coords_.plane(n, d) + offset));
+        coordinate[d] += widen<Real>(*at(data, coords_.plane(n, first + d) + offset));
     });
   }
 
   template <int Rank, int K>
   PHI_DEVICE Point<Real, Rank, K> taps_at(const Real (&coordinate)[Rank]) const {
     Point<Real, Rank, K> point;
+    point.taps.is_spline = K == 4 && geometry_.rule.filter == Filter::Spline;
     point.outside = 0;
     point.is_interior = true;
     PHI_UNROLL
@@ -252,26 +286,34 @@ inline bool needs_double(const Sampling& job) {
          !suits_32_bits(job.coords) || !suits_32_bits(values);
 }
 
+// Kernels know one fill, so a colour takes a launch for each channel.
+inline void for_each_channel(const Sampling& job, Runtime& runtime,
+                             void (*run)(const Sampling&, Runtime&)) {
+  for (int64_t c = 0; c < job.image.channels; ++c) {
+    run(only_channel(job, c, job.colour[c], job.colour_bits[c]), runtime);
+  }
+}
+
 // The stencils that have kernels for each common type and layout.
 template <int Rank, int K>
 constexpr bool kIsCommon = Rank == 2 || (Rank == 3 && K < 4);
 
 // Calls visitor(sources) with a compile-time constant. The commonest warps have kernels of their
-// own for affine maps, since a grey image leaves little work beside finding the points.
+// own for matrices, since a grey image leaves little work beside finding the points.
 template <class A, int Rank, int K, class Visitor>
 void visit_source(const Sampling& job, Visitor visitor) {
   if constexpr (Rank == 2 && K == 2 && A::kIsTyped && !A::kIsPacked &&
                 sizeof(typename A::Real) == 4) {
-    const bool is_affine = job.rule.source == Source::Affine;
-    visit_constant<Sources::Affine, Sources::Tensors>(
-        is_affine ? Sources::Affine : Sources::Tensors, visitor);
+    const bool has_matrix = job.rule.has_matrix();
+    visit_constant<Sources::Matrices, Sources::Tensors>(
+        has_matrix ? Sources::Matrices : Sources::Tensors, visitor);
   } else {
     visit_constant<Sources::All>(Sources::All, visitor);
   }
 }
 
 template <Sources Which>
-constexpr int kMostSteps = Which == Sources::Affine ? 8 : 1;
+constexpr int kMostSteps = Which == Sources::Matrices ? 8 : 1;
 
 // Calls visitor(rank, taps) with compile-time constants.
 template <int... Ks, class Visitor>

@@ -113,6 +113,7 @@ void launch_blend(const Sampling& job, Runtime& runtime) {
 }  // namespace
 
 void sample(const Sampling& given, Runtime& runtime) {
+  if (given.has_colour) return for_each_channel(given, runtime, sample);
   Sampling job = given;
   if (interleaves(job, "cuda.sample.layout")) job.image = channels_last_copy(job.image, runtime);
   visit_stencil<2, 4>(job, [&](auto rank, auto k) {

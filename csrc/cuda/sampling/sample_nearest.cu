@@ -80,6 +80,7 @@ void launch_pick(const Sampling& job, Runtime& runtime) {
 }  // namespace
 
 void sample_nearest(const Sampling& job, Runtime& runtime) {
+  if (job.has_colour) return for_each_channel(job, runtime, sample_nearest);
   needs_double(job) ? launch_pick<double>(job, runtime) : launch_pick<float>(job, runtime);
 }
 
