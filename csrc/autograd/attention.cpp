@@ -85,9 +85,10 @@ at::OptionalSymIntArrayRef sizes_of(const Call& call) {
 }
 
 std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
-  const auto [value, locations, weights] = attention_backward(
-      grad, call.tensor(kValue), call.tensor(kLocations), call.tensor(kWeights),
-      call.maybe_tensor(kShapes), sizes_of(call), {wanted[0], wanted[1], wanted[2]});
+  const auto [value, locations, weights] =
+      attention_backward(grad, call.tensor(kValue), call.tensor(kLocations), call.tensor(kWeights),
+                         call.maybe_tensor(kShapes), sizes_of(call),
+                         {wanted[kValue], wanted[kLocations], wanted[kWeights]});
   return only_wanted({value, locations, weights}, wanted);
 }
 

@@ -11,10 +11,10 @@ namespace {
 
 using at::Tensor;
 
-constexpr size_t kResult = 4;
+enum Place { kInput, kWeight, kBias, kOptions, kResult };
 
 ConvOptions options_of(const Call& call) {
-  return ConvOptions::decode(call[3].toIntVector(), call.tensor(1));
+  return ConvOptions::decode(call[kOptions].toIntVector(), call.tensor(kWeight));
 }
 
 // Multiplies by the activation's slope, which its result determines.
@@ -27,24 +27,25 @@ Tensor through_activation(const Tensor& change, const Call& call, Activation act
 
 Places needs(const Call& call, size_t) {
   // Without an activation the result is not saved, so that it may be changed in place.
-  return Places().set(0).set(1).set(kResult, options_of(call).activation != Activation::None);
+  const bool is_activated = options_of(call).activation != Activation::None;
+  return Places().set(kInput).set(kWeight).set(kResult, is_activated);
 }
 
 std::vector<Tensor> backward(const Call& call, Places wanted, const Tensor& grad) {
   const ConvOptions options = options_of(call);
   const Tensor inner = through_activation(grad, call, options.activation);
-  const auto [input, weight] =
-      conv_transpose_backward(inner, call.tensor(0), call.tensor(1), options, wanted[0], wanted[1]);
-  return {input, weight, wanted[2] ? bias_gradient(inner) : Tensor()};
+  const auto [input, weight] = conv_transpose_backward(
+      inner, call.tensor(kInput), call.tensor(kWeight), options, wanted[kInput], wanted[kWeight]);
+  return {input, weight, wanted[kBias] ? bias_gradient(inner) : Tensor()};
 }
 
 Tensor forward(const Call& call, size_t i, const Tensor& tangent) {
   ConvOptions linear = options_of(call);
   const Activation activation = std::exchange(linear.activation, Activation::None);
+  const auto operand = [&](size_t j) { return i == j ? tangent : call.tensor(j); };
   const Tensor change =
-      i == 2 ? along_channels(tangent, linear.rank()).expand_symint(call.result_shape())
-             : conv_transpose(i == 0 ? tangent : call.tensor(0), i == 1 ? tangent : call.tensor(1),
-                              {}, linear);
+      i == kBias ? along_channels(tangent, linear.rank()).expand_symint(call.result_shape())
+                 : conv_transpose(operand(kInput), operand(kWeight), {}, linear);
   return through_activation(change, call, activation);
 }
 

@@ -53,7 +53,7 @@ class Backward : public Node {
     saved_.resize(call.values.size());
     for (size_t i = 0; i < saved_.size(); ++i) {
       if (needed[i] && call[i].isTensor())
-        saved_[i] = SavedVariable(call.tensor(i), i + 1 == saved_.size());
+        saved_[i] = SavedVariable(call.tensor(i), /*is_output=*/i + 1 == saved_.size());
       if (call[i].isTensor() || call[i].isSymIntList()) call.values[i] = c10::IValue();
     }
     call_ = std::move(call);
@@ -67,7 +67,7 @@ class Backward : public Node {
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
     args.collect(op_name_);
     for (size_t i = 0; i < saved_.size(); ++i) {
-      args.collect(saved_[i], i + 1 == saved_.size());
+      args.collect(saved_[i], /*is_output=*/i + 1 == saved_.size());
       if (!call_[i].isNone()) args.collect(call_[i], /*nested=*/true);
       args.collect(call_.outlines[i].shape);
       args.collect(call_.outlines[i].channels_last);

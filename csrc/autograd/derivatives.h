@@ -46,7 +46,8 @@ struct Derivatives {
   std::vector<at::Tensor> (*backward)(const Call& call, Places wanted, const at::Tensor& grad);
   // What the tangent of argument i adds to the result's.
   at::Tensor (*forward)(const Call& call, size_t i, const at::Tensor& tangent);
-  // If given, it may make a call that is differentiated out of others, and return the result.
+  // If given, it sees each differentiated call first. It may compose the result from other
+  // operators, whose derivatives then serve.
   std::optional<at::Tensor> (*instead)(c10::ArrayRef<c10::IValue> arguments) = nullptr;
 };
 

@@ -80,6 +80,7 @@ Tensor differentiable_coords(const Tensor& given, at::ScalarType image_type,
   Tensor slopes = slopes_of(rows);
   if (divides)
     slopes = (slopes - finite_points.unsqueeze(-1) * slopes_of(divisor)) / divisors.unsqueeze(-1);
+  // The bounds keep the root and its slope finite. Widths below 1 all filter alike.
   const Tensor widths = slopes.square().sum(-1).clamp(0.25, 1e30).sqrt();
   return at::cat({points, widths.expand_as(points)}, -1);
 }

@@ -7,20 +7,22 @@ namespace {
 
 using at::Tensor;
 
+enum Place { kInput, kSize, kScales, kOptions };
+
 std::vector<double> scales_of(const Call& call) {
-  return call[2].isNone() ? std::vector<double>() : call[2].toDoubleVector();
+  return call[kScales].isNone() ? std::vector<double>() : call[kScales].toDoubleVector();
 }
 
 Tensor transpose(const Call& call, const Tensor& grad) {
-  auto options = ResizeOptions::decode(call[3].toIntVector());
+  auto options = ResizeOptions::decode(call[kOptions].toIntVector());
   options.transposed = !options.transposed;
-  options.channels_last = call.channels_last(0);
-  return resize(grad, call.shape(0).slice(2), scales_of(call), options);
+  options.channels_last = call.channels_last(kInput);
+  return resize(grad, call.shape(kInput).slice(2), scales_of(call), options);
 }
 
 Tensor repeat(const Call& call, const Tensor& tangent) {
   return resize(tangent, call.result_shape().slice(2), scales_of(call),
-                ResizeOptions::decode(call[3].toIntVector()));
+                ResizeOptions::decode(call[kOptions].toIntVector()));
 }
 
 }  // namespace

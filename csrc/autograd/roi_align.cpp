@@ -7,22 +7,24 @@ namespace {
 
 using at::Tensor;
 
+enum Place { kOperand, kBoxes, kSize, kScale, kRatio, kAligned };
+
 template <bool CallIsForward>
 Tensor to_bins(const Call& call, const Tensor& images) {
-  const auto shape = CallIsForward ? call.result_shape() : call.shape(0);
-  return roi_align(images, call.tensor(1), shape.slice(2), call[3].toDouble(), call[4].toInt(),
-                   call[5].toBool());
+  const auto shape = CallIsForward ? call.result_shape() : call.shape(kOperand);
+  return roi_align(images, call.tensor(kBoxes), shape.slice(2), call[kScale].toDouble(),
+                   call[kRatio].toInt(), call[kAligned].toBool());
 }
 
 template <bool CallIsForward>
 Tensor to_images(const Call& call, const Tensor& bins) {
-  const auto shape = CallIsForward ? call.shape(0) : call.result_shape();
-  return roi_align_backward(bins, call.tensor(1), {shape[0], shape[2], shape[3]},
-                            call[3].toDouble(), call[4].toInt(), call[5].toBool());
+  const auto shape = CallIsForward ? call.shape(kOperand) : call.result_shape();
+  return roi_align_backward(bins, call.tensor(kBoxes), {shape[0], shape[2], shape[3]},
+                            call[kScale].toDouble(), call[kRatio].toInt(), call[kAligned].toBool());
 }
 
 Derivatives with_boxes(Derivatives derivatives) {
-  derivatives.needs = [](const Call&, size_t) { return Places().set(1); };
+  derivatives.needs = [](const Call&, size_t) { return Places().set(kBoxes); };
   return derivatives;
 }
 

@@ -183,6 +183,8 @@ inline bool suits_32_bits(const View& view) {
   return larger<double>(view.reach(), elements) <= kMost32Bit;
 }
 
+// Whether packs of `width` elements, a power of two, are aligned. `strides` is the bitwise or of
+// all that must be multiples of it.
 inline bool is_aligned(const View& view, int width, int64_t strides) {
   const int bytes = smaller(width * view.element_bytes, kPackBytes);
   return strides % width == 0 && reinterpret_cast<uintptr_t>(view.data) % bytes == 0;

@@ -6,6 +6,7 @@
 
 namespace torch_phi::PHI_TARGET {
 
+// A thread takes `Width` channels: as one aligned pack, or else apart, with a load for each.
 template <class T, class R, int Width, bool IsPacked>
 struct Access {
   using Element = T;

@@ -51,6 +51,7 @@ struct Raster {
   }
 };
 
+// The first power of two that reaches the smaller of `least` and `most`.
 inline int power_of_two_from(int64_t least, int most) {
   int power = 1;
   while (power < least && power < most) power *= 2;

@@ -76,6 +76,11 @@ inline Grid threads_for(int64_t count) {
   return {ceil_div(count, kBlockThreads)};
 }
 
+// Whole warps, for an item that has work for `threads`.
+inline int block_size_for(int64_t threads) {
+  return smaller<int64_t>(round_up(threads, kWarpThreads), kMostBlockThreads);
+}
+
 template <class Index>
 PHI_DEVICE Index thread_number() {
   return static_cast<Index>(blockIdx.x) * static_cast<int>(blockDim.x) +

@@ -16,7 +16,7 @@ inline Dtype sum_type(const ConvTranspose& job) {
   return job.output.dtype == Dtype::Double ? Dtype::Double : Dtype::Float;
 }
 
-// These order like the magnitudes, with NaN on top.
+// The bits of |value|. As integers they order like the magnitudes, with NaN on top.
 PHI_INLINE int32_t magnitude_bits(float value) {
   int32_t bits;
   memcpy(&bits, &value, sizeof bits);

@@ -25,7 +25,7 @@ struct Sampling {
   View values;  // the samples or their gradient, with all points along x
   int64_t out_size[kMaxRank];
   double fill;
-  uint64_t fill_bits;     // the fill in the image's type, for the nearest filter
+  uint64_t fill_bits;     // the fill in the image's type, for the nearest and label filters
   bool double_precision;  // float64 coordinates and 64-bit offsets
   bool is_point_list;     // the grid is not shaped like an image, so neighbours may lie far apart
   // A finite fill for each of a few channels. `fill` is then 1.
@@ -121,7 +121,7 @@ struct Kernels {
   void (*scatter)(const Sampling&, Runtime&);
   // Writes `gradient`, which is shaped like `coords` but has all points along x.
   void (*coords_gradient)(const Sampling&, const View& gradient, Runtime&);
-  // Both of those, for any filter.
+  // scatter and coords_gradient at once.
   void (*sample_backward)(const Sampling&, const SamplingGradients&, Runtime&);
   // Writes `grid`, which is contiguous.
   void (*affine_grid)(const AffineGrid&, Runtime&);

@@ -16,7 +16,7 @@ inline double pixels_after_first_pass(const Resize& job) {
   return pixels;
 }
 
-// That, over the input and the output together. It is large where W grows and another axis shrinks.
+// That, divided by the pixels of input and output. Large where W grows and another axis shrinks.
 inline double first_pass_swelling(const Resize& job) {
   double in = 1, out = 1;
   for (const ResizeAxis& axis : job.axis) in *= axis.in, out *= axis.out;

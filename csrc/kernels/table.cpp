@@ -1,12 +1,11 @@
-#include "kernels/entry_points.h"
+#include <torch/headeronly/macros/Macros.h>
 
-#define PHI_QUOTE(name) #name
-#define PHI_NAME_OF(target) PHI_QUOTE(target)
+#include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 
 extern const Kernels kKernels = {
-    PHI_NAME_OF(PHI_TARGET),
+    C10_STRINGIZE(PHI_TARGET),
     sample,
     sample_nearest,
     scatter,

@@ -11,6 +11,8 @@
 
 namespace torch_phi {
 
+using MaybeTensor = std::optional<at::Tensor>;
+
 template <class T>
 struct Named {
   std::string_view name;
@@ -69,6 +71,9 @@ T decode_option(c10::IntArrayRef options, size_t i, T last) {
   return static_cast<T>(options[i]);
 }
 
+// The most that a list of options may give for a spline's margin.
+constexpr int kWidestMargin = 64;
+
 constexpr char kFloatingTypes[] = "float64, float32, float16 or bfloat16";
 
 inline bool is_floating(at::ScalarType type) {
@@ -86,6 +91,12 @@ inline void check_blendable(const char* op, const at::Tensor& input) {
       is_floating(type) || (at::isIntegralType(type, false) && input.element_size() <= 2), op,
       ": this mode blends pixels, so input must be ", kFloatingTypes,
       ", complex, or an 8- or 16-bit integer, but got ", type, ". The nearest modes take any type");
+}
+
+inline void check_labels(const char* op, const at::Tensor& input) {
+  TORCH_CHECK_NOT_IMPLEMENTED(at::isIntegralType(input.scalar_type(), /*includeBool=*/true), op,
+                              ": mode 'label' needs an integer or bool input, but got ",
+                              input.scalar_type());
 }
 
 inline void check_same_device(const char* op, const char* name, const at::Tensor& tensor,
@@ -110,7 +121,7 @@ std::optional<c10::ArrayRef<T>> unless_empty(c10::ArrayRef<T> list) {
 
 template <class Argument>
 bool is_differentiated(const Argument& argument) {
-  if constexpr (std::is_same_v<Argument, std::optional<at::Tensor>>) {
+  if constexpr (std::is_same_v<Argument, MaybeTensor>) {
     return argument && is_differentiated(*argument);
   } else if constexpr (std::is_same_v<Argument, at::Tensor>) {
     return argument._fw_grad(0).defined() ||
@@ -119,10 +130,10 @@ bool is_differentiated(const Argument& argument) {
   return false;
 }
 
-// Whether autograd has nothing to do for an argument.
+// Whether autograd has nothing to do for an argument. A subclass may wrap a differentiated tensor.
 template <class Argument>
 bool is_constant(const Argument& argument) {
-  if constexpr (std::is_same_v<Argument, std::optional<at::Tensor>>) {
+  if constexpr (std::is_same_v<Argument, MaybeTensor>) {
     return !argument || is_constant(*argument);
   } else if constexpr (std::is_same_v<Argument, at::Tensor>) {
     return !at::isTensorSubclassLike(argument) && !is_differentiated(argument);
@@ -142,10 +153,14 @@ auto dispatch(const char* name, const Arguments&... arguments) {
   return handle.call(arguments...);
 }
 
+inline std::string name_in(const std::string& schema) {
+  return schema.substr(0, schema.find('('));
+}
+
 // One function checks, shapes and runs an operator on every device, Meta included.
 template <auto Kernel>
 void define_kernel(torch::Library& library, const std::string& schema) {
-  const std::string name = schema.substr(0, schema.find('('));
+  const std::string name = name_in(schema);
   library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
   for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA, c10::DispatchKey::Meta}) {
     library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Kernel)));
@@ -155,7 +170,7 @@ void define_kernel(torch::Library& library, const std::string& schema) {
 // An operator made of other operators, from which it inherits derivatives and shapes.
 template <auto Function>
 void define_composite(torch::Library& library, const std::string& schema) {
-  const std::string name = schema.substr(0, schema.find('('));
+  const std::string name = name_in(schema);
   library.def(schema.c_str(), {at::Tag::pt2_compliant_tag});
   for (const auto key : {c10::DispatchKey::CompositeImplicitAutograd,
                          c10::DispatchKey::FuncTorchBatchedDecomposition}) {
@@ -168,7 +183,7 @@ void define_composite(torch::Library& library, const std::string& schema) {
 template <auto Function>
 void define_autocasting_composite(torch::Library& library, const std::string& schema) {
   define_composite<Function>(library, schema);
-  const std::string name = schema.substr(0, schema.find('('));
+  const std::string name = name_in(schema);
   for (const auto key : {c10::DispatchKey::AutocastCPU, c10::DispatchKey::AutocastCUDA}) {
     library.impl(name.c_str(), torch::dispatch(key, TORCH_FN(Function)));
   }

@@ -17,9 +17,8 @@ namespace torch_phi {
 namespace {
 
 using at::Tensor;
-using Bias = std::optional<Tensor>;
 
-Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
+Shape result_shape(const Tensor& input, const Tensor& weight, const MaybeTensor& bias,
                    const ConvOptions& options) {
   const auto x = input.sym_sizes(), w = weight.sym_sizes();
   const char* op = options.op_name();
@@ -40,6 +39,7 @@ Shape result_shape(const Tensor& input, const Tensor& weight, const Bias& bias,
     check_same_device(op, "bias", *bias, input);
   }
   for (size_t a = 0; a < rank; ++a) {
+    // Estimated in floating point first, since the length itself could overflow.
     const double reach = 1.0 * x[2 + a].maybe_as_int().value_or(1) * options.stride[a] +
                          1.0 * w[2 + a].maybe_as_int().value_or(1) * options.dilation[a];
     TORCH_CHECK(reach < 0x1p61, op, ": stride and dilation give a result too large to exist");
@@ -67,7 +67,7 @@ at::MemoryFormat format_for(int64_t dims, bool channels_last) {
 }
 
 // cuDNN's default, TF32, keeps 11 bits of each operand. `all_bits` forbids that.
-Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias& bias,
+Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const MaybeTensor& bias,
                const ConvOptions& options, bool all_bits) {
   const Tensor input = with_plain_strides(given_input), weight = with_plain_strides(given_weight);
   const auto handing = hand_over();
@@ -75,7 +75,7 @@ Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias
                      : options.rank() == 2 ? at::conv_transpose2d
                                            : at::conv_transpose3d;
   const AtenGeometry aten(options);
-  const Bias& inner_bias = aten.margins.empty() ? bias : Bias();
+  const MaybeTensor& inner_bias = aten.margins.empty() ? bias : MaybeTensor();
   const at::Context& flags = at::globalContext();
   Tensor out = all_bits
                    ? at::_convolution(input, weight, inner_bias, options.stride, aten.padding,
@@ -93,6 +93,7 @@ Tensor by_aten(const Tensor& given_input, const Tensor& given_weight, const Bias
   return activate_in_place(out, options.activation);
 }
 
+// Spares the dispatch that `to` makes even when the type is right.
 Tensor as_type(const Tensor& tensor, at::ScalarType type) {
   return tensor.scalar_type() == type ? tensor : tensor.to(type);
 }
@@ -109,6 +110,7 @@ Tensor conformed(const Tensor& result, at::ScalarType dtype, bool channels_last)
   return result;
 }
 
+// Leaves max |out| in `largest`, if that is defined.
 void measure(const Tensor& out, const Tensor& largest) {
   if (!largest.defined()) return;
   const auto [least, most] = out.aminmax();
@@ -128,8 +130,8 @@ ConvTranspose describe(const Tensor& input, const Tensor& weight, const Tensor& 
 }
 
 // Runs our kernels or ATen's, whichever is faster. `largest`, if defined, gets max |result|.
-Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const ConvOptions& options,
-           at::ScalarType dtype, const Tensor& largest) {
+Tensor run(const Tensor& input, const Tensor& weight, const MaybeTensor& bias,
+           const ConvOptions& options, at::ScalarType dtype, const Tensor& largest) {
   const Shape shape = result_shape(input, weight, bias, options);
   Tensor out = allocate(input.options().dtype(dtype), shape, options.channels_last);
   if (!has_data(out)) return out;
@@ -163,12 +165,12 @@ Tensor run(const Tensor& input, const Tensor& weight, const Bias& bias, const Co
   return out;
 }
 
-void check_type(const char* op, const char* name, const Bias& tensor, at::ScalarType type) {
+void check_type(const char* op, const char* name, const MaybeTensor& tensor, at::ScalarType type) {
   TORCH_CHECK(!tensor || tensor->scalar_type() == type, op, ": ", name, " must be ", type,
               " for this input, but got ", tensor->scalar_type());
 }
 
-Tensor conv_kernel(const Tensor& input, const Tensor& weight, const Bias& bias,
+Tensor conv_kernel(const Tensor& input, const Tensor& weight, const MaybeTensor& bias,
                    c10::IntArrayRef encoded) {
   const auto options = ConvOptions::decode(encoded, weight);
   const char* op = options.op_name();
@@ -179,7 +181,7 @@ Tensor conv_kernel(const Tensor& input, const Tensor& weight, const Bias& bias,
 }
 
 std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& weight,
-                                           const Bias& bias, c10::IntArrayRef options,
+                                           const MaybeTensor& bias, c10::IntArrayRef options,
                                            at::ScalarType dtype) {
   for (const at::ScalarType type : {input.scalar_type(), dtype}) {
     TORCH_CHECK(type == at::kFloat || type == at::kHalf,
@@ -193,9 +195,9 @@ std::tuple<Tensor, Tensor> measured_kernel(const Tensor& input, const Tensor& we
 
 using Gradients = std::tuple<Tensor, Tensor>;
 
-// torch's bfloat16 kernels are the faster on wide layers. They are slow on thin ones, and some
-// dilated ones get a wrong gradient of the weight from them.
-bool is_worth_widening(const Tensor& weight, const ConvOptions& options) {
+// Whether a 16-bit layer's gradients should go through our float32 kernels. torch's bfloat16 ones
+// are faster on wide layers, but slow on thin ones, and get some dilated weights' gradients wrong.
+bool is_worth_float32(const Tensor& weight, const ConvOptions& options) {
   constexpr int64_t kWideLayer = 16;
   const bool is_wide = std::min(weight.size(0) / options.groups, weight.size(1)) >= kWideLayer;
   return !is_wide || *std::max_element(options.dilation.begin(), options.dilation.end()) > 1;
@@ -210,7 +212,7 @@ std::optional<Gradients> own_backward(const Tensor& given_grad, const Tensor& gi
     const bool holds_its_values = is_constant(*each) && !each->is_neg() && !each->_is_zerotensor();
     if (!holds_its_values || !each->is_cpu() || each->scalar_type() != type) return {};
   }
-  if (!is_floating(type) || (type != real && !is_worth_widening(given_weight, options))) return {};
+  if (!is_floating(type) || (type != real && !is_worth_float32(given_weight, options))) return {};
   if (given_grad.sym_sizes() !=
       c10::SymIntArrayRef(result_shape(given_input, given_weight, {}, options)))
     return {};
@@ -260,18 +262,19 @@ Gradients conv_transpose_backward(const Tensor& grad, const Tensor& input, const
   const AtenGeometry aten(options);
   std::vector<int64_t> undone = aten.margins;
   for (int64_t& margin : undone) margin = -margin;
-  const auto symbolic = [](const PerAxis& values) { return c10::fromIntArrayRefSlow(values); };
   const auto handing = hand_over();
   const auto [of_input, of_weight, unused] = at::convolution_backward_symint(
       with_plain_strides(undone.empty() ? grad : add_margins(grad, undone)),
-      with_plain_strides(input), with_plain_strides(weight), std::nullopt, symbolic(options.stride),
-      symbolic(aten.padding), symbolic(options.dilation), /*transposed=*/true,
-      symbolic(aten.output_padding), options.groups, {wants_input, wants_weight, false});
+      with_plain_strides(input), with_plain_strides(weight), std::nullopt,
+      c10::fromIntArrayRefSlow(options.stride), c10::fromIntArrayRefSlow(aten.padding),
+      c10::fromIntArrayRefSlow(options.dilation), /*transposed=*/true,
+      c10::fromIntArrayRefSlow(aten.output_padding), options.groups,
+      {wants_input, wants_weight, false});
   return {wants_input ? of_input : Tensor(), wants_weight ? of_weight : Tensor()};
 }
 
 Tensor with_plain_strides(const Tensor& tensor) {
-  const bool channels_last = tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  const bool channels_last = suggests_channels_last(tensor);
   // A traced tensor gets its strides only when it is run, and copies of it are the tracer's choice.
   if (at::isTensorSubclassLike(tensor)) return tensor.contiguous(tensor.suggest_memory_format());
   if (has_dense_strides(tensor, channels_last)) return tensor;
@@ -291,19 +294,20 @@ Tensor& activate_in_place(Tensor& out, Activation activation) {
                                              : out;
 }
 
-Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const Bias& bias,
+Tensor conv_transpose_by_aten(const Tensor& input, const Tensor& weight, const MaybeTensor& bias,
                               const ConvOptions& options) {
   result_shape(input, weight, bias, options);  // for its checks
   return by_aten(input, weight, bias, options, /*all_bits=*/false);
 }
 
-Tensor conv_transpose(const Tensor& input, const Tensor& weight, const Bias& bias,
+Tensor conv_transpose(const Tensor& input, const Tensor& weight, const MaybeTensor& bias,
                       const ConvOptions& options) {
   return dispatch<conv_kernel>("phi::_conv_transpose", input, weight, bias, options.encode());
 }
 
 std::tuple<Tensor, Tensor> conv_transpose_measured(const Tensor& input, const Tensor& weight,
-                                                   const Bias& bias, const ConvOptions& options,
+                                                   const MaybeTensor& bias,
+                                                   const ConvOptions& options,
                                                    at::ScalarType dtype) {
   return dispatch<measured_kernel>("phi::_conv_transpose_measured", input, weight, bias,
                                    options.encode(), dtype);

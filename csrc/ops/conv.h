@@ -10,12 +10,11 @@ namespace torch_phi {
 at::Tensor with_plain_strides(const at::Tensor& tensor);
 
 at::Tensor conv_transpose(const at::Tensor& input, const at::Tensor& weight,
-                          const std::optional<at::Tensor>& bias, const ConvOptions& options);
+                          const MaybeTensor& bias, const ConvOptions& options);
 
 // The same through ATen's convolution, which also takes integer and complex tensors.
 at::Tensor conv_transpose_by_aten(const at::Tensor& input, const at::Tensor& weight,
-                                  const std::optional<at::Tensor>& bias,
-                                  const ConvOptions& options);
+                                  const MaybeTensor& bias, const ConvOptions& options);
 
 // The gradients of the input and of the weight, each if it is wanted. Where autograd has nothing to
 // record, and our kernels are faster than torch's, those make them.
@@ -42,7 +41,7 @@ at::Tensor& activate_in_place(at::Tensor& out, Activation activation);
 // has the type `dtype`.
 std::tuple<at::Tensor, at::Tensor> conv_transpose_measured(const at::Tensor& input,
                                                            const at::Tensor& weight,
-                                                           const std::optional<at::Tensor>& bias,
+                                                           const MaybeTensor& bias,
                                                            const ConvOptions& options,
                                                            at::ScalarType dtype);
 

@@ -13,13 +13,12 @@ namespace {
 
 using at::Tensor;
 using c10::IntArrayRef;
-using Bias = std::optional<Tensor>;
 
-constexpr double kLargestLevel = 32767;
+constexpr double kLargestLevel = INT16_MAX;
 
 // As in torch, a channels-last weight also gives a channels-last result.
 bool gives_channels_last(const Tensor& input, const Tensor& weight) {
-  return is_channels_last(input) || weight.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  return is_channels_last(input) || suggests_channels_last(weight);
 }
 
 Tensor batched(const Tensor& input, int64_t rank) {
@@ -36,8 +35,9 @@ Tensor autocast(const Tensor& tensor) {
   return at::autocast::cached_cast(at::autocast::get_autocast_dtype(device), tensor, device);
 }
 
+// With `AsStock`, the result has the layout that torch's would.
 template <int Rank, bool AsStock>
-Tensor layer(const Tensor& input, const Tensor& weight, const Bias& bias, IntArrayRef stride,
+Tensor layer(const Tensor& input, const Tensor& weight, const MaybeTensor& bias, IntArrayRef stride,
              IntArrayRef padding, IntArrayRef output_padding, int64_t groups, IntArrayRef dilation,
              std::optional<std::string_view> activation, std::string_view backend) {
   ConvOptions options =
@@ -49,7 +49,8 @@ Tensor layer(const Tensor& input, const Tensor& weight, const Bias& bias, IntArr
       AsStock ? stock::convolves_channels_last(x, weight, options) : gives_channels_last(x, weight);
   const bool ours = is_floating(x.scalar_type()) || options.backend == Backend::Native;
   const auto run = ours ? conv_transpose : conv_transpose_by_aten;
-  return batched_as(input, run(x, autocast(weight), bias ? autocast(*bias) : Bias(), options));
+  return batched_as(input,
+                    run(x, autocast(weight), bias ? autocast(*bias) : MaybeTensor(), options));
 }
 
 // Whole numbers from -32767 to 32767, for `values` over +-range.
@@ -88,9 +89,9 @@ Tensor dequantized(const Tensor& filter, const Tensor& filter_max, const Tensor&
 }
 
 std::tuple<Tensor, Tensor> conv2d_transpose_int16(
-    const Tensor& input, const Tensor& filter, const Tensor& filter_max, const Bias& bias,
+    const Tensor& input, const Tensor& filter, const Tensor& filter_max, const MaybeTensor& bias,
     IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding, int64_t groups,
-    IntArrayRef dilation, std::optional<std::string_view> activation, const Bias& x_max) {
+    IntArrayRef dilation, std::optional<std::string_view> activation, const MaybeTensor& x_max) {
   ConvOptions options =
       ConvOptions::parse(2, stride, padding, output_padding, groups, dilation, activation);
   check_weight(filter, 2);
@@ -103,18 +104,18 @@ std::tuple<Tensor, Tensor> conv2d_transpose_int16(
     x = to_levels(x, range).mul_(range / kLargestLevel);
   }
   const auto [out, out_max] = conv_transpose_measured(
-      x, weight, bias ? bias->to(at::kFloat) : Bias(), options, input.scalar_type());
+      x, weight, bias ? bias->to(at::kFloat) : MaybeTensor(), options, input.scalar_type());
   return {batched_as(input, out), out_max};
 }
 
 // A batch norm in evaluation mode.
 struct Norm {
   const Tensor &mean, &variance;
-  const Bias &gain, &shift;
+  const MaybeTensor &gain, &shift;
   double eps;
 
-  // Changes a layer so that its result is normalised. They become at least float32.
-  void fold_into(Tensor& weight, Bias& bias, int64_t groups) const {
+  // Changes a weight and a bias so that their result is normalised. They become at least float32.
+  void fold_into(Tensor& weight, MaybeTensor& bias, int64_t groups) const {
     const at::ScalarType wide = c10::promoteTypes(weight.scalar_type(), at::kFloat);
     Tensor factor = (variance.to(wide) + eps).rsqrt();
     if (gain) factor = factor * *gain;
@@ -137,12 +138,12 @@ bool has_fewer_weights_than_outputs(const Tensor& input, const Tensor& weight,
 
 // torch's layer, batch norm and activation as one. Nothing is kept between calls, so it follows
 // every change to them. With `filter_max`, `weight` is an int16 filter.
-Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias& given_bias,
+Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const MaybeTensor& given_bias,
                     IntArrayRef stride, IntArrayRef padding, IntArrayRef output_padding,
                     int64_t groups, IntArrayRef dilation,
-                    std::optional<std::string_view> activation, const Bias& mean,
-                    const Bias& variance, const Bias& gain, const Bias& shift, double eps,
-                    const Bias& filter_max) {
+                    std::optional<std::string_view> activation, const MaybeTensor& mean,
+                    const MaybeTensor& variance, const MaybeTensor& gain, const MaybeTensor& shift,
+                    double eps, const MaybeTensor& filter_max) {
   const int64_t rank = std::clamp<int64_t>(given_weight.dim() - 2, 1, kMaxRank);
   check_weight(given_weight, rank);
   ConvOptions options =
@@ -151,7 +152,7 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
   const at::ScalarType type = x.scalar_type();
   options.channels_last = stock::convolves_channels_last(x, given_weight, options);
   Tensor weight = filter_max ? dequantized(given_weight, *filter_max, input) : given_weight;
-  Bias bias = given_bias;
+  MaybeTensor bias = given_bias;
   TORCH_CHECK(filter_max || type == weight.scalar_type() || stock::is_autocast(weight),
               options.op_name(), ": weight must be ", type, " for this input, but got ",
               weight.scalar_type());
@@ -165,7 +166,7 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
       has_norm && type != at::kHalf && has_fewer_weights_than_outputs(x, weight, options);
   if (folds) Norm{*mean, *variance, gain, shift, eps}.fold_into(weight, bias, groups);
   const bool normalises_result = has_norm && !folds;
-  const Activation last =
+  const Activation after_norm =
       normalises_result ? std::exchange(options.activation, Activation::None) : Activation::None;
 
   // The int16 operator has no gradient, which a compiler would ask for even if nobody else does.
@@ -182,7 +183,7 @@ Tensor merged_layer(const Tensor& input, const Tensor& given_weight, const Bias&
     out = at::batch_norm(out, gain, shift, mean, variance, /*training=*/false, 0, eps,
                          at::globalContext().userEnabledCuDNN());
   }
-  return batched_as(input, activate_in_place(out, last));
+  return batched_as(input, activate_in_place(out, after_norm));
 }
 
 // The arguments from the bias to the activation.

@@ -8,7 +8,10 @@ namespace {
 using at::Tensor;
 using c10::IntArrayRef;
 
-constexpr size_t kDepthEntries = 12;  // where they begin
+// An encoded list holds (H, W) for each of stride, dilation, before and after, and then these.
+// A volume's depth takes one entry for each of the same four.
+constexpr size_t kGroupsEntry = 8, kActivationEntry = 9, kLayoutEntry = 10, kBackendEntry = 11,
+                 kDepthEntries = 12;
 constexpr const char* kAxisNames[] = {"(L)", "(H, W)", "(D, H, W)"};
 
 PerAxis for_each_axis(int64_t rank, const char* name, IntArrayRef values) {
@@ -41,7 +44,8 @@ const char* conv_name(int64_t rank) {
 c10::SmallVector<int64_t, 16> ConvOptions::encode() const {
   c10::SmallVector<int64_t, 16> encoded;
   for (const PerAxis* values : {&stride, &dilation, &before, &after}) {
-    const int64_t neutral = values == &stride || values == &dilation;
+    // A signal is stored as an image with one row.
+    const int64_t neutral = values == &stride || values == &dilation ? 1 : 0;
     encoded.append({rank() > 1 ? (*values)[rank() - 2] : neutral, values->back()});
   }
   encoded.append({groups, int64_t(activation), int64_t{channels_last}, int64_t(backend)});
@@ -53,7 +57,7 @@ ConvOptions ConvOptions::decode(IntArrayRef encoded, const Tensor& weight) {
   const int64_t rank = weight.dim() - 2;
   TORCH_CHECK(rank >= 1 && rank <= kMaxRank,
               "torch_phi: a weight must have 3 to 5 axes, but got shape ", weight.sym_sizes());
-  TORCH_CHECK(encoded.size() > (rank == 3 ? kDepthEntries + 3 : 8),
+  TORCH_CHECK(encoded.size() > (rank == 3 ? kDepthEntries + 3 : kGroupsEntry),
               "torch_phi: options must reach the ", rank == 3 ? "depth's padding" : "groups",
               ", but is ", encoded);
   const auto values = [&](size_t field) {
@@ -65,10 +69,10 @@ ConvOptions ConvOptions::decode(IntArrayRef encoded, const Tensor& weight) {
                             values(1),
                             values(2),
                             values(3),
-                            encoded[8],
-                            decode_option(encoded, 9, Activation::Sigmoid),
-                            decode_option(encoded, 10, true),
-                            decode_option(encoded, 11, Backend::Native)};
+                            encoded[kGroupsEntry],
+                            decode_option(encoded, kActivationEntry, Activation::Sigmoid),
+                            decode_option(encoded, kLayoutEntry, true),
+                            decode_option(encoded, kBackendEntry, Backend::Native)};
   check_ranges(options);
   return options;
 }
@@ -91,6 +95,7 @@ ConvOptions ConvOptions::parse(int64_t rank, IntArrayRef stride, IntArrayRef pad
                   *std::min_element(padding.begin(), padding.end()) >= 0,
               op, ": padding must be one number, ", kAxisNames[rank - 1], " or ", kSides[rank - 1],
               ", none of them negative, but got ", padding);
+  // The first and last of an axis's entries: one that all share, one of its own, or a pair.
   for (int64_t a = 0; a < rank; ++a) {
     options.before.push_back(padding[a * sides / rank]);
     options.after.push_back(padding[((a + 1) * sides - 1) / rank]);

@@ -12,6 +12,7 @@
 namespace torch_phi::cudnn {
 namespace {
 
+// The limits of one call of cuDNN's sampler.
 constexpr int64_t kMostChannels = 1024, kMostBatch = 65535;
 
 void check(cudnnStatus_t status) {
@@ -119,6 +120,7 @@ at::Tensor rescaled(const at::Tensor& tensor, double x, double y) {
   return copy;
 }
 
+// The factor (L - 1) / L between the two conventions, or 1 if the corners are aligned.
 double unaligned_share(int64_t length, bool align_corners) {
   return align_corners ? 1 : static_cast<double>(length - 1) / length;
 }

@@ -5,7 +5,7 @@
 
 namespace torch_phi::cudnn {
 
-// The library's version, or why it is absent.
+// The version that this was built for, or why it is absent.
 std::string status();
 
 void affine_grid(const at::Tensor& theta, bool align_corners, const at::Tensor& grid);

@@ -103,6 +103,7 @@ class Layer {
                 ": input's spatial axes must not be empty, but got shape ", input.sizes());
     job_.placement = Placement::Offsets;
     job_.levels = 1;
+    // The kernels count axes from W, and `geometry` from H.
     for (int a = 0; a < 2; ++a) {
       job_.level[0].size[a] = input.size(3 - a);
       job_.filter[a] = {-geometry[3 - a], geometry[1 - a], geometry[5 - a], weight.size(3 - a),
@@ -112,7 +113,7 @@ class Layer {
 
   Band whole() const { return {0, offset_.size(0), 0, offset_.size(2)}; }
 
-  // The sums have only their sizes.
+  // The job's `sums` have sizes, but no data.
   SampleSums job_for(const Band& band) const {
     SampleSums job = job_;
     job.filter[1].origin += band.first_row * job.filter[1].stride;
@@ -192,11 +193,12 @@ Gradients4 backward_kernel(const Tensor& grad, const Tensor& input, const Tensor
                            const Tensor& weight, const MaybeTensor& mask, IntArrayRef geometry,
                            Wanted4 wanted) {
   check_gradient_of(kOp, grad, check(input, offset, weight, mask, geometry), input);
-  wanted[3] &= mask.has_value();
-  const Tensor of_input = allocate_gradient(input, wanted[0]);
-  const Tensor of_offset = allocate_gradient(offset, wanted[1]);
-  const Tensor of_weight = allocate_gradient(weight, wanted[2], sum_type_of(input)).zero_();
-  const Tensor of_mask = allocate_gradient(mask.value_or(offset), wanted[3]);
+  const bool wants_input = wanted[0], wants_offset = wanted[1], wants_weight = wanted[2];
+  const bool wants_mask = wanted[3] && mask.has_value();
+  const Tensor of_input = allocate_gradient(input, wants_input);
+  const Tensor of_offset = allocate_gradient(offset, wants_offset);
+  const Tensor of_weight = allocate_gradient(weight, wants_weight, sum_type_of(input)).zero_();
+  const Tensor of_mask = allocate_gradient(mask.value_or(offset), wants_mask);
   if (!has_data(grad)) {
     return {of_input.zero_(), of_offset.zero_(), of_weight.to(weight.scalar_type()),
             of_mask.zero_()};
@@ -204,25 +206,27 @@ Gradients4 backward_kernel(const Tensor& grad, const Tensor& input, const Tensor
   Layer layer(input, offset, weight, mask, geometry);
   Device device(input);
   Tensor sums;
-  if (wanted[0]) {
+  if (wants_input) {
     note_atomic_sums(kOp, grad);
-    sums = allocate(input.options().dtype(sum_type_of(input)), input.sym_sizes(), true).zero_();
+    sums = allocate(input.options().dtype(sum_type_of(input)), input.sym_sizes(),
+                    /*channels_last=*/true)
+               .zero_();
   }
   // In the order that the products want, so that they do not copy it for every band.
   const Tensor factor = weight.to(layer.product_type).contiguous(at::MemoryFormat::ChannelsLast);
   layer.for_each_band([&](const Band& band) {
     const Tensor given = band.pixels_of(grad).to(layer.product_type);
-    if (wanted[2]) {
+    if (wants_weight) {
       of_weight.add_(output_times_columns(given, layer.columns(band, device), weight.sym_sizes()));
     }
-    if (!wanted[0] && !wanted[1] && !wanted[3]) return;
+    if (!wants_input && !wants_offset && !wants_mask) return;
     const Tensor of_columns = output_times_weight(given, factor, input.size(1)).contiguous();
-    const SumsGradients gradients{wanted[0] ? view_of(band.items_of(sums).flatten(2)) : View{},
-                                  wanted[1] ? band.places_in(of_offset, 2) : View{},
-                                  wanted[3] ? band.places_in(of_mask, 1) : View{}};
+    const SumsGradients gradients{wants_input ? view_of(band.items_of(sums).flatten(2)) : View{},
+                                  wants_offset ? band.places_in(of_offset, 2) : View{},
+                                  wants_mask ? band.places_in(of_mask, 1) : View{}};
     device.kernels().sum_samples_backward(layer.job_for(band, of_columns), gradients, device);
   });
-  if (wanted[0]) of_input.copy_(sums);
+  if (wants_input) of_input.copy_(sums);
   return {of_input, of_offset, of_weight.to(weight.scalar_type()), of_mask};
 }
 
@@ -242,7 +246,8 @@ Tensor split(const Tensor& tensor, int64_t dim, const SymInt& groups) {
 
 }  // namespace
 
-// The axes are item, pixel, tap, group, and a group's channel and output.
+// In these products n is the item, p the pixel, t the tap and g the group. c and o are a group's
+// channel and output.
 Tensor columns_times_weight(const Tensor& columns, const Tensor& weight) {
   const SymInt groups = columns.sym_size(3) / weight.sym_size(1);
   return at::einsum("gotc,nptgc->ngop",

@@ -53,7 +53,7 @@ Mode parse_mode(std::string_view name, int64_t rank, std::optional<bool> align_c
       interpolates(mode.filter) || mode.filter == ResizeFilter::Spline || !align_corners, kOp,
       ": align_corners must be None with mode '", name,
       "'; it applies to the linear modes, 'bicubic', the splines and 'label'");
-  TORCH_CHECK_NOT_IMPLEMENTED(rank >= 1 && rank <= 3, kOp,
+  TORCH_CHECK_NOT_IMPLEMENTED(rank >= 1 && rank <= kMaxRank, kOp,
                               ": input must have 3, 4 or 5 axes, but has ", rank + 2);
   TORCH_CHECK_NOT_IMPLEMENTED(mode.rank == 0 || mode.rank == rank, kOp, ": mode '", name,
                               "' needs an input with ", mode.rank + 2, " axes, but it has ",
@@ -81,9 +81,7 @@ Tensor resize_through_spline(const Tensor& input, c10::SymIntArrayRef size,
 // A vote is not separable, so the sampler takes it.
 Tensor resize_labels(const Tensor& input, c10::SymIntArrayRef size, c10::ArrayRef<double> scales,
                      const ResizeOptions& options) {
-  TORCH_CHECK_NOT_IMPLEMENTED(at::isIntegralType(input.scalar_type(), /*includeBool=*/true), kOp,
-                              ": mode 'label' needs an integer or bool input, but got ",
-                              input.scalar_type());
+  check_labels(kOp, input);
   TORCH_CHECK_VALUE(!options.antialias && options.backend != Backend::Onednn, kOp,
                     ": mode 'label' has neither antialias nor backend='onednn'");
   check_image_shape(kOp, input.sym_sizes());
@@ -109,7 +107,7 @@ Tensor resize_labels(const Tensor& input, c10::SymIntArrayRef size, c10::ArrayRe
                 sampler, 0);
 }
 
-// `Finish` is resize or resize_argmax.
+// `Finish` is resize or resize_argmax. With `AsStock`, modes, layouts and autocast are torch's.
 template <bool AsStock, auto Finish = resize>
 Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
                    std::optional<c10::ArrayRef<double>> scale_factor, std::string_view mode_name,
@@ -153,8 +151,8 @@ Tensor interpolate(const Tensor& input, at::OptionalSymIntArrayRef size,
   return Finish(stock::autocast_for_resize(input, mode.filter), lengths, scales, options);
 }
 
-Tensor resize_to_labels(const Tensor& input, c10::SymIntArrayRef size, std::string_view mode,
-                        std::optional<bool> align_corners) {
+Tensor interpolate_argmax(const Tensor& input, c10::SymIntArrayRef size, std::string_view mode,
+                          std::optional<bool> align_corners) {
   TORCH_CHECK_VALUE(mode == "linear" || mode == "bilinear" || mode == "trilinear",
                     "resize_argmax: mode must be 'linear', 'bilinear' or 'trilinear', but got '",
                     mode, "'");
@@ -172,9 +170,9 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
   define_autocasting_composite<interpolate<true>>(library, "_interpolate_as_stock" + signature);
   define_autocasting_composite<interpolate<true, resize_argmax>>(
       library, "_interpolate_argmax_as_stock" + signature);
-  define_composite<resize_to_labels>(library,
-                                     "resize_argmax(Tensor input, SymInt[] size, str "
-                                     "mode='bilinear', bool? align_corners=None) -> Tensor");
+  define_composite<interpolate_argmax>(library,
+                                       "resize_argmax(Tensor input, SymInt[] size, str "
+                                       "mode='bilinear', bool? align_corners=None) -> Tensor");
 }
 
 }  // namespace torch_phi

@@ -17,6 +17,11 @@ inline Shape shape_of(const c10::SymInt& batch, const c10::SymInt& channels,
 // Whether the channels of [batch, channels, *spatial] are its innermost axis in memory.
 bool is_channels_last(const at::Tensor& tensor);
 
+// torch's own judgement of that, which it makes only for images and volumes.
+inline bool suggests_channels_last(const at::Tensor& tensor) {
+  return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+}
+
 // Whether a tensor of known sizes has the strides that `allocate` gives, on every axis.
 bool has_dense_strides(const at::Tensor& tensor, bool channels_last);
 

@@ -131,9 +131,8 @@ Tensor interp(const Tensor& x, const std::optional<Tensor>& out_size,
 TORCH_LIBRARY_FRAGMENT(phi, library) {
   const std::string signature =
       "(Tensor x, Tensor? out_size=None, Tensor[]? size_tensor=None, Tensor? scale_tensor=None, "
-      "str data_layout='NCHW', SymInt out_d=-1, SymInt out_h=-1, SymInt out_w=-1, float[] "
-      "scale=[], "
-      "bool align_corners=False, int align_mode=0, str backend='auto') -> Tensor";
+      "str data_layout='NCHW', SymInt out_d=-1, SymInt out_h=-1, SymInt out_w=-1, "
+      "float[] scale=[], bool align_corners=False, int align_mode=0, str backend='auto') -> Tensor";
   define_composite<interp<ResizeFilter::Linear>>(library, "bilinear_interp" + signature);
   define_composite<interp<ResizeFilter::Nearest>>(library, "nearest_interp" + signature);
 }

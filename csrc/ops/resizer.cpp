@@ -181,7 +181,6 @@ Tensor argmax_kernel(const Tensor& input, SymIntArrayRef size,
 }  // namespace
 
 ResizeOptions ResizeOptions::decode(c10::IntArrayRef encoded) {
-  constexpr int kWidestMargin = 64;
   const ResizeOptions options{decode_option(encoded, 0, ResizeFilter::Spline),
                               decode_option(encoded, 1, Alignment::ExactCentres),
                               decode_option(encoded, 2, true),
@@ -214,8 +213,9 @@ c10::SymInt scale_length(const c10::SymInt& length, double scale) {
   if (const auto known = length.maybe_as_int()) return static_cast<int64_t>(*known * scale);
   // Exported programs can store integer arithmetic, but not floor(). A fraction gives the same
   // lengths unless the scale lies far enough below it for a product to round down, as 90 * 0.7
-  // does.
-  for (int64_t denominator = 1; denominator <= 1024; ++denominator) {
+  // does. So the scale may be a quarter of float64's epsilon below it, or one epsilon above.
+  constexpr int64_t kLargestDenominator = 1024;
+  for (int64_t denominator = 1; denominator <= kLargestDenominator; ++denominator) {
     const double numerator = std::round(scale * denominator);
     const double excess = std::fma(scale, denominator, -numerator) / numerator;
     if (excess < -0x1p-54 || excess > 0x1p-52) continue;

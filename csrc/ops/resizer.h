@@ -1,4 +1,5 @@
-// The resizer's inner operator. It is linear, and its own transpose with `transposed` flipped.
+// The resizer's inner operators. `resize` is linear, and its own transpose with `transposed`
+// flipped.
 #pragma once
 
 #include <array>
@@ -56,7 +57,7 @@ c10::SymInt scale_length(const c10::SymInt& length, double scale);
 at::Tensor resize(const at::Tensor& input, c10::SymIntArrayRef size, c10::ArrayRef<double> scales,
                   const ResizeOptions& options);
 
-// resize(...).argmax(1), for a linear filter without antialiasing.
+// resize(...).argmax(1), in one kernel for floating types and the plain linear filter.
 at::Tensor resize_argmax(const at::Tensor& input, c10::SymIntArrayRef size,
                          c10::ArrayRef<double> scales, const ResizeOptions& options);
 

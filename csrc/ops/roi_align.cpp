@@ -11,7 +11,7 @@ using at::Tensor;
 using c10::SymIntArrayRef;
 
 constexpr char kOp[] = "roi_align";
-constexpr int64_t kMostSamples = 1024;
+constexpr int64_t kMostSamples = 1024;  // along each side of a bin
 
 // Returns the shape of the result.
 Shape check(SymIntArrayRef input, const Tensor& boxes, SymIntArrayRef bins, int64_t ratio) {
@@ -26,7 +26,8 @@ Shape check(SymIntArrayRef input, const Tensor& boxes, SymIntArrayRef bins, int6
   return shape_of(boxes.sym_size(0), input[1], bins);
 }
 
-// A GPU would have to be waited for, so there such a box gives NaN instead.
+// For boxes on the host. A GPU would have to be waited for, so there a box without an image gives
+// NaN instead.
 void check_images_exist(const View& boxes, int64_t batch) {
   for (int64_t k = 0; k < boxes.batch; ++k) {
     const double n = PHI_TARGET::load_any<double>(boxes.at(k, 0), boxes.dtype, 0);
@@ -82,8 +83,8 @@ Tensor backward_kernel(const Tensor& grad, const Tensor& boxes, SymIntArrayRef i
   return sums.to(grad.scalar_type());
 }
 
-Tensor roi_align_of_constants(const Tensor& input, const Tensor& boxes, SymIntArrayRef bins,
-                              double scale, int64_t ratio, bool aligned) {
+Tensor roi_align_with_detached_boxes(const Tensor& input, const Tensor& boxes, SymIntArrayRef bins,
+                                     double scale, int64_t ratio, bool aligned) {
   return roi_align(input, is_constant(boxes) ? boxes : boxes.detach(), bins, scale, ratio, aligned);
 }
 
@@ -106,7 +107,7 @@ TORCH_LIBRARY_FRAGMENT(phi, library) {
                                   "_roi_align(Tensor input, Tensor boxes, SymInt[] bins, " + rule);
   define_kernel<backward_kernel>(
       library, "_roi_align_backward(Tensor grad, Tensor boxes, SymInt[] images, " + rule);
-  define_composite<roi_align_of_constants>(
+  define_composite<roi_align_with_detached_boxes>(
       library,
       "roi_align(Tensor input, Tensor boxes, SymInt[2] output_size, float spatial_scale=1.0, "
       "int sampling_ratio=-1, bool aligned=False) -> Tensor");

@@ -11,8 +11,6 @@
 
 namespace torch_phi {
 
-using MaybeTensor = std::optional<at::Tensor>;
-
 // A gradient that is not wanted comes back empty.
 using Wanted3 = std::array<bool, 3>;
 using Wanted4 = std::array<bool, 4>;
@@ -54,7 +52,7 @@ inline at::ScalarType sum_type_of(const at::Tensor& tensor) {
   return tensor.scalar_type() == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-// float32 counts no further.
+// Past this, float32 cannot hold every pixel's index.
 constexpr int64_t kLongestSide = 1 << 24;
 
 inline void check_image_size(const char* op, int64_t height, int64_t width) {

@@ -112,6 +112,7 @@ bool takes_grid(const SamplerOptions& options) {
   return options.rule.source == Source::Grid || options.rule.source == Source::Pixels;
 }
 
+// Whether a grid has too few long axes to be shaped like an image.
 bool is_point_list(const Tensor& grid) {
   constexpr int64_t kShortestSide = 16;
   const auto points = grid.sizes().slice(1, grid.dim() - 2);
@@ -154,6 +155,11 @@ struct SamplingJob {
   }
 };
 
+// The nearest filter is flat between its steps.
+bool is_zero_derivative(const SamplerOptions& options) {
+  return options.rule.filter == Filter::Nearest && options.rule.is_differentiated();
+}
+
 // cuDNN has no higher derivatives, so those are always native.
 bool uses_cudnn(const SamplerOptions& options) {
   return options.backend == Backend::Cudnn && !options.rule.is_differentiated();
@@ -162,9 +168,7 @@ bool uses_cudnn(const SamplerOptions& options) {
 void check_image_type(const SamplerOptions& options, const Tensor& input) {
   const char* op = options.op_name();
   if (options.rule.filter == Filter::Label) {
-    TORCH_CHECK_NOT_IMPLEMENTED(at::isIntegralType(input.scalar_type(), /*includeBool=*/true), op,
-                                ": mode 'label' needs an integer or bool input, but got ",
-                                input.scalar_type());
+    check_labels(op, input);
   } else if (options.rule.filter != Filter::Nearest || input.is_complex()) {
     check_blendable(op, input);
   }
@@ -183,8 +187,8 @@ void run_sampler(Sampling job, const Tensor& input, const Fill& fill, Device& de
   const c10::ArrayRef<double> values = fill.of_channels;
   job.fill_bits = bits(fill.value);
   if (values.empty()) return run(job, device);
-  const auto is_finite = [](double value) { return std::abs(value) <= FLT_MAX; };
-  if (values.size() > kMostColours || !std::all_of(values.begin(), values.end(), is_finite)) {
+  const auto fits_float32 = [](double value) { return std::abs(value) <= FLT_MAX; };
+  if (values.size() > kMostColours || !std::all_of(values.begin(), values.end(), fits_float32)) {
     for (size_t c = 0; c < values.size(); ++c)
       run(only_channel(job, c, values[c], bits(values[c])), device);
     return;
@@ -203,9 +207,9 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymI
   const Shape shape = check_sample(options, input, coords, size.value_or(SymIntArrayRef()), fill);
   Tensor out = allocate_like(input, shape, options.channels_last);
   if (!has_data(out)) return out;
-  if (options.rule.filter == Filter::Nearest && options.rule.is_differentiated())
-    return out.zero_();
+  if (is_zero_derivative(options)) return out.zero_();
   if (uses_cudnn(options)) {
+    // NaN stands for a fill for each channel, so that cuDNN's check refuses it.
     cudnn::sample(input, coords, options.rule, fills ? NAN : one_fill, out);
     return out;
   }
@@ -222,8 +226,7 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   check_gradient(options, grad, input_shape, coords);
   Tensor out = allocate_like(grad, input_shape, options.channels_last);
   if (!has_data(out)) return out;
-  const bool is_flat = options.rule.filter == Filter::Nearest && options.rule.is_differentiated();
-  if (!has_data(grad) || is_flat) return out.zero_();
+  if (!has_data(grad) || is_zero_derivative(options)) return out.zero_();
   if (uses_cudnn(options)) {
     return out.copy_(cudnn::sample_backward(grad, out.zero_(), coords, options.rule).input);
   }
@@ -234,8 +237,8 @@ Tensor scatter_kernel(const Tensor& grad, const Tensor& coords, SymIntArrayRef s
   return out;
 }
 
-void check_gradient(const SamplerOptions& options, const Tensor& grad, const Tensor& input,
-                    const Tensor& coords) {
+void check_coords_gradient(const SamplerOptions& options, const Tensor& grad, const Tensor& input,
+                           const Tensor& coords) {
   check_gradient(options, grad, input.sym_sizes(), coords);
   const SamplingRule& rule = options.rule;
   TORCH_CHECK(!rule.antialias && !rule.matrix_in_pixels && rule.source != Source::Projective,
@@ -253,7 +256,7 @@ View coords_gradient_view(const SamplerOptions& options, Tensor& gradient) {
 Tensor coords_gradient_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
                               c10::IntArrayRef encoded, double fill) {
   const auto options = SamplerOptions::decode(encoded);
-  check_gradient(options, grad, input, coords);
+  check_coords_gradient(options, grad, input, coords);
   Tensor out = allocate_like(coords, coords.sym_sizes());
   if (!has_data(out)) return out;
   if (!has_data(grad) || options.rule.filter == Filter::Nearest) return out.zero_();
@@ -271,12 +274,11 @@ using Gradients = std::tuple<Tensor, Tensor>;
 Gradients backward_kernel(const Tensor& grad, const Tensor& input, const Tensor& coords,
                           c10::IntArrayRef encoded, double fill) {
   const auto options = SamplerOptions::decode(encoded);
-  check_gradient(options, grad, input, coords);
+  check_coords_gradient(options, grad, input, coords);
   Tensor of_input = allocate_like(grad, input.sym_sizes(), options.channels_last);
   Tensor of_coords = allocate_like(coords, coords.sym_sizes());
   if (grad.is_meta()) return {of_input, of_coords};
-  const bool is_flat = options.rule.filter == Filter::Nearest && options.rule.is_differentiated();
-  if (!has_data(grad) || is_flat) return {of_input.zero_(), of_coords.zero_()};
+  if (!has_data(grad) || is_zero_derivative(options)) return {of_input.zero_(), of_coords.zero_()};
   if (uses_cudnn(options)) {
     const auto both = cudnn::sample_backward(grad, input, coords, options.rule);
     return {of_input.copy_(both.input), of_coords.copy_(both.grid)};
@@ -284,7 +286,8 @@ Gradients backward_kernel(const Tensor& grad, const Tensor& input, const Tensor&
   Device device(grad);
   const SamplingGradients gradients{view_of(of_input), coords_gradient_view(options, of_coords)};
   SamplingJob call(options, input, coords, grad, fill);
-  call.job.double_precision |= gradients.image.plane_reach() > INT32_MAX;  // it may be wider
+  // The gradient is dense, so its offsets may be larger than the image's.
+  call.job.double_precision |= gradients.image.plane_reach() > INT32_MAX;
   device.kernels().sample_backward(call.job, gradients, device);
   return {of_input, of_coords};
 }
@@ -305,7 +308,6 @@ Gradients backward_at_once(const Tensor& grad, const Tensor& input, const Tensor
 
 SamplerOptions SamplerOptions::decode(c10::IntArrayRef encoded) {
   constexpr int kHighestOrder = 1 << 20;
-  constexpr int kWidestMargin = 64;
   const auto order = [&](size_t i) { return decode_option(encoded, i, kHighestOrder); };
   const SamplerOptions options{{decode_option(encoded, 0, Source::Projective),
                                 decode_option(encoded, 1, Filter::Spline),

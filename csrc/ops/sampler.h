@@ -1,5 +1,5 @@
-// The sampler's inner operators. grid_sampler and the three warps all become `sample`, and
-// these three are closed under differentiation.
+// The sampler's inner operators. grid_sampler and the three warps all become `sample`. Together,
+// `sample`, `scatter` and `coords_gradient` are closed under differentiation.
 #pragma once
 
 #include <array>
@@ -60,7 +60,7 @@ at::Tensor scatter(const at::Tensor& grad, const at::Tensor& coords,
 at::Tensor coords_gradient(const at::Tensor& grad, const at::Tensor& input,
                            const at::Tensor& coords, const SamplerOptions& options, double fill);
 
-// Those two at once. `options.channels_last` is the layout of the image's gradient.
+// `scatter` and `coords_gradient` at once. `options.channels_last` is the layout of the first.
 std::tuple<at::Tensor, at::Tensor> sample_backward(const at::Tensor& grad, const at::Tensor& input,
                                                    const at::Tensor& coords,
                                                    const SamplerOptions& options, double fill);

@@ -14,16 +14,15 @@ using at::Tensor;
 // A dense tensor, with `dim` along y.
 View lines_of(const Tensor& tensor, int64_t dim) {
   const int64_t inner = tensor.stride(dim), length = tensor.size(dim);
-  View view{tensor.data_ptr(),
-            tensor.scalar_type(),
-            int(tensor.element_size()),
-            1,
-            0,
-            1,
-            0,
-            {inner, length, tensor.numel() / (inner * length)},
-            {1, inner, inner * length}};
-  return view;
+  return {tensor.data_ptr(),
+          tensor.scalar_type(),
+          int(tensor.element_size()),
+          1,
+          0,
+          1,
+          0,
+          {inner, length, tensor.numel() / (inner * length)},
+          {1, inner, inner * length}};
 }
 
 Tensor filter_kernel(const Tensor& image, int64_t padding, bool align_corners, bool transposed) {

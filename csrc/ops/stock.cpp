@@ -3,6 +3,8 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/native/ConvUtils.h>
 
+#include "ops/outputs.h"
+
 namespace torch_phi::stock {
 namespace {
 
@@ -35,7 +37,7 @@ const Resizer* find_resizer(int64_t rank, const ResizeOptions& options) {
   return nullptr;
 }
 
-// Whether a scale other than `factor` may multiply a length by just that.
+// Whether a scale that is not `factor` may still give a length of exactly `factor` times `from`.
 bool may_round_to(int64_t factor, const c10::SymInt& from, const c10::SymInt& to, double scale) {
   if (scale == factor) return false;
   const auto in = from.maybe_as_int(), out = to.maybe_as_int();
@@ -85,28 +87,26 @@ bool resizes_channels_last(const at::Tensor& input, ResizeFilter filter) {
   // torch pools a signal as an image of height 1, and a volume always into a contiguous result.
   if (is_area && input.dim() == 5) return false;
   const at::Tensor image = is_area && input.dim() == 3 ? input.unsqueeze(-2) : input;
-  return image.suggest_memory_format() != at::MemoryFormat::Contiguous;
+  return suggests_channels_last(image);
 }
 
 bool convolves_channels_last(const at::Tensor& input, const at::Tensor& weight,
                              const ConvOptions& options) {
-  const auto is_last = [](const at::Tensor& tensor) {
-    return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
-  };
   // A signal is made contiguous, and then taken for an image with one row.
-  if (options.rank() == 1) return weight.sym_stride(1) == 1 && is_last(weight.unsqueeze(2));
-  if (!is_last(input) && !is_last(weight)) return false;
+  if (options.rank() == 1) {
+    return weight.sym_stride(1) == 1 && suggests_channels_last(weight.unsqueeze(2));
+  }
+  if (!suggests_channels_last(input) && !suggests_channels_last(weight)) return false;
   if (options.rank() == 2) return true;
   // Only some of torch's kernels keep a volume's layout.
   if (input.dim() != 5 || input.scalar_type() == at::kDouble) return false;
-  PerAxis extra;
+  PerAxis output_padding;
   for (int a = 0; a < kMaxRank; ++a)
-    extra.push_back(std::max<int64_t>(options.before[a] - options.after[a], 0));
-  const auto symbolic = [](const PerAxis& values) { return c10::fromIntArrayRefSlow(values); };
+    output_padding.push_back(std::max<int64_t>(options.before[a] - options.after[a], 0));
   const auto backend = at::native::select_conv_backend(
-      input, weight, std::nullopt, symbolic(options.stride), symbolic(options.before),
-      symbolic(options.dilation), /*transposed=*/true, symbolic(extra), options.groups,
-      std::nullopt);
+      input, weight, std::nullopt, c10::fromIntArrayRefSlow(options.stride),
+      c10::fromIntArrayRefSlow(options.before), c10::fromIntArrayRefSlow(options.dilation),
+      /*transposed=*/true, c10::fromIntArrayRefSlow(output_padding), options.groups, std::nullopt);
   return at::native::_determine_backend_memory_format(input, weight, backend) !=
          at::MemoryFormat::Contiguous;
 }

@@ -61,6 +61,7 @@ struct Request {
   }
 };
 
+// With `AsStock`, the result is contiguous and follows autocast, as torch's does.
 template <bool AsStock>
 Tensor grid_sampler(const Tensor& input, const Tensor& grid, std::string_view mode,
                     std::string_view padding_mode, std::optional<bool> align_corners, double fill,

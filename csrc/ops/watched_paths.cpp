@@ -1,4 +1,4 @@
-// The private hook with which tests and benchmarks report and force the CPU's paths.
+// The private hook with which tests and benchmarks report and force the kernels' paths.
 #include <torch/library.h>
 
 #include <atomic>

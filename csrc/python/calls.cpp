@@ -39,8 +39,10 @@ class Parameter {
         default_value(argument.default_value()),
         repeats_(argument.N().value_or(0)) {
     c10::TypePtr type = argument.real_type();
-    if ((is_optional_ = type->kind() == TypeKind::OptionalType)) type = type->containedType(0);
-    if ((is_list_ = type->kind() == TypeKind::ListType)) type = type->containedType(0);
+    is_optional_ = type->kind() == TypeKind::OptionalType;
+    if (is_optional_) type = type->containedType(0);
+    is_list_ = type->kind() == TypeKind::ListType;
+    if (is_list_) type = type->containedType(0);
     kind_ = type->kind() == TypeKind::SymIntType ? TypeKind::IntType : type->kind();
   }
 
@@ -98,7 +100,7 @@ class Parameter {
 
   TypeKind kind_;
   bool is_optional_, is_list_;
-  int repeats_;  // how often a single number stands in a list, if it may
+  int repeats_;  // the N of `int[N]`, which one number may fill, or else 0
   py::object last_text_;
   c10::IValue last_string_;
 };

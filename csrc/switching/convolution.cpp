@@ -14,6 +14,10 @@ namespace {
 using at::Tensor;
 using c10::SymIntArrayRef;
 
+bool is_switched(bool transposed, int64_t rank) {
+  return transposed && is_on() && !is_handing_over_to_aten() && rank >= 1 && rank <= kMaxRank;
+}
+
 Tensor convolution(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
                    SymIntArrayRef symbolic_stride, SymIntArrayRef symbolic_padding,
                    SymIntArrayRef symbolic_dilation, bool transposed,
@@ -38,7 +42,7 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const std::optiona
     if (out.numel() == 0) return Outcome::Empty;  // which some of torch's kernels refuse
     return out;
   };
-  if (transposed && is_on() && !is_handing_over_to_aten() && rank >= 1 && rank <= 3) {
+  if (is_switched(transposed, rank)) {
     Answer answer = attempt(ours);
     count(Function(int(Function::ConvTranspose1d) + rank - 1), answer.outcome);
     if (answer.outcome == Outcome::Served) return std::move(answer.results[0]);
@@ -70,7 +74,7 @@ std::tuple<Tensor, Tensor, Tensor> convolution_backward(
         conv_transpose_backward(grad, input, weight, options, wanted[0], wanted[1]);
     return {of_input, of_weight};
   };
-  if (transposed && is_on() && !is_handing_over_to_aten() && rank >= 1 && rank <= 3) {
+  if (is_switched(transposed, rank)) {
     const Answer answer = attempt(ours);
     if (answer.outcome == Outcome::Served)
       return {answer.results[0], answer.results[1], wanted[2] ? bias_gradient(grad) : Tensor()};

@@ -40,7 +40,7 @@ class SwitchedKernel final : public c10::OperatorKernel {
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::Stack* stack) {
     const size_t argument_count = op.schema().arguments().size();
     const Arguments arguments = torch::jit::last(*stack, argument_count);
-    if (applies_to(arguments) && (torchs_ || is_ours(keys & kDevices))) {
+    if (applies_to(arguments) && (torchs_ || is_cpu_or_cuda(keys & kDevices))) {
       Answer answer = answer_to(arguments);
       if (answer.outcome == Outcome::Served) {
         torch::jit::drop(*stack, argument_count);
@@ -52,7 +52,7 @@ class SwitchedKernel final : public c10::OperatorKernel {
   }
 
  private:
-  static bool is_ours(c10::DispatchKeySet keys) {
+  static bool is_cpu_or_cuda(c10::DispatchKeySet keys) {
     const DispatchKey device = keys.highestPriorityTypeId();
     return device == DispatchKey::CPU || device == DispatchKey::CUDA;
   }
@@ -61,7 +61,8 @@ class SwitchedKernel final : public c10::OperatorKernel {
     const bool is_backward = replacement_.pass == Pass::Backward;
     if (!is_on() && !(is_backward && is_in_noted_node())) return false;
     if (!is_autograd_) return true;
-    // Otherwise torch's own node is recorded, since checkpointing needs the same one in both runs.
+    // Above autograd, a forward call is ours only if it has a tangent. Any other records torch's
+    // own node, since checkpointing needs the same one in both runs.
     const auto has_tangent = [](const at::Tensor& t) { return t._fw_grad(0).defined(); };
     return (is_backward || any_tensor(arguments, has_tangent)) && !is_watched(arguments);
   }

@@ -9,7 +9,8 @@ namespace {
 
 using at::Tensor;
 
-// What follows the sizes in a call of one of torch's operators.
+// What follows the sizes in a call of one of torch's operators: align_corners, if its filter has
+// that, and then a scale or None for each axis.
 struct Settings {
   ResizeOptions options;
   c10::SmallVector<double, 3> scales;

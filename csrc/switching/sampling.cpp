@@ -33,7 +33,7 @@ SamplerOptions options_from(Arguments modes) {
           Backend::Auto};
 }
 
-// We would also take point lists and a batch that broadcasts.
+// Ours also takes point lists and a batch that broadcasts, for which torch must still raise.
 bool torch_takes(int rank, const Tensor& input, const Tensor& grid, const SamplerOptions& options) {
   return input.dim() == rank + 2 && grid.dim() == rank + 2 && input.size(0) == grid.size(0) &&
          (rank == 2 || options.rule.filter != Filter::Cubic || kTorchHasCubicVolumes);
@@ -61,6 +61,7 @@ Answer grid_sampler(Arguments given) {
   return forward(Rank, given[0].toTensor(), given[1].toTensor(), options_from(given.slice(2)));
 }
 
+// (grad, input, grid, interpolation_mode, padding_mode, align_corners, output_mask)
 Answer grid_sampler_backward(Arguments given) {
   const auto wanted = given[6].toBoolList();
   return backward(given[0].toTensor(), given[1].toTensor(), given[2].toTensor(),
@@ -71,9 +72,10 @@ Answer cudnn_grid_sampler(Arguments given) {
   return forward(2, given[0].toTensor(), given[1].toTensor(), kCudnnOptions);
 }
 
+// (input, grid, grad)
 Answer cudnn_grid_sampler_backward(Arguments given) {
   return backward(given[2].toTensor(), given[0].toTensor(), given[1].toTensor(), kCudnnOptions,
-                  true, true);
+                  /*wants_input=*/true, /*wants_grid=*/true);
 }
 
 // Autocast lowers torch's grid and not ours, while checkpointing needs the same type in both runs.

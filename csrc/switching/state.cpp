@@ -16,6 +16,7 @@ namespace {
 std::atomic<bool> enabled = false;
 thread_local int override_depth = 0;
 
+// In the order of Function and of Outcome.
 constexpr const char* kFunctions[] = {"affine_grid",      "grid_sample",      "interpolate",
                                       "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
                                       "roi_align",        "deform_conv2d"};
@@ -34,7 +35,7 @@ std::atomic<int64_t> counts[std::size(kFunctions)][std::size(kOutcomes)];
 std::atomic<uint64_t> noted_nodes[1 << 14];
 
 uint64_t node_key(uint64_t thread, uint64_t sequence_number) {
-  constexpr uint64_t kSpread = 0x9e3779b97f4a7c15;
+  constexpr uint64_t kSpread = 0x9e3779b97f4a7c15;  // 2^64 over the golden ratio
   return thread * kSpread + sequence_number;
 }
 

@@ -9,18 +9,23 @@ namespace {
 
 using at::Tensor;
 
+// (input, rois, spatial_scale, pooled_height, pooled_width, sampling_ratio, aligned)
 Answer align(Arguments given) {
   return roi_align(given[0].toTensor(), given[1].toTensor(),
                    {given[3].toSymInt(), given[4].toSymInt()}, given[2].toDouble(),
                    given[5].toInt(), given[6].toBool());
 }
 
+// (grad, rois, spatial_scale, pooled_height, pooled_width, batch_size, channels, height, width,
+// sampling_ratio, aligned)
 Answer align_backward(Arguments given) {
   return roi_align_backward(given[0].toTensor(), given[1].toTensor(),
                             {given[5].toSymInt(), given[7].toSymInt(), given[8].toSymInt()},
                             given[2].toDouble(), given[9].toInt(), given[10].toBool());
 }
 
+// (input, weight, offset, mask, bias, the six numbers of `geometry`, groups, offset_groups,
+// use_mask)
 struct DeformArguments {
   Tensor input, weight, offset, bias;
   MaybeTensor mask;

@@ -68,6 +68,7 @@ bool conv_beats_library(const ConvTranspose& job) {
   return depthwise_applies(job);
 }
 
+// There is no kernel for the gradients, which are left to torch.
 bool conv_backward(const ConvBackward&, Runtime&) {
   return false;
 }

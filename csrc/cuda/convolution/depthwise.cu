@@ -28,8 +28,10 @@ struct Depthwise {
   Activation activation;
   PhaseAxis x, y;
   int batch_stride, channel_stride, stride[2];  // the input's
+  // A channels-last output has its channels in `pixel`, and a planar one in `planes`. `multiplier`
+  // is the number of outputs of each input channel.
   Radix<int> pixel, width, strips, planes, multiplier;
-  int first_cell, strip_cells, count;
+  int first_cell, strip_cells, count;  // a cell is the rows with one (o + before) / stride
 
   // What a thread keeps for its walk. A tap that is no term of the sum must not spread a NaN.
   struct Column {

@@ -119,7 +119,7 @@ struct Interpolate {
       }
       return;
     }
-    int held = -2 * K;
+    int held = -2 * K;  // so far back that no row counts as held
     PHI_UNROLL_BY(1)
     for (int y = mine.first_row; y < mine.end_row; ++y) {
       const auto cell = along_y.template cell<K>(y);

@@ -8,7 +8,7 @@
 namespace torch_phi::PHI_TARGET {
 namespace {
 
-constexpr int kAxes = kMaxRank + 2;
+constexpr int kAxes = kMaxRank + 2;  // with the batch and the channels
 
 template <class Real>
 struct SumAlong {

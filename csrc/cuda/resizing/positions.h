@@ -20,7 +20,7 @@ class Positions {
   Positions() = default;
   explicit Positions(const ResizeAxis& axis) : axis_(axis), last_(axis.in - 1) {
     constexpr double kOne = 0x1p32;
-    constexpr int kHalfOfLastPlace = 1 << 7;
+    constexpr int kHalfOfLastPlace = 1 << 7;  // `cell` keeps 24 of the fraction's 32 bits
     step_ = axis.ratio * kOne;
     fine_step_ = (axis.ratio * kOne - step_) * kOne;
     origin_ = std::llrint(position_of(axis, 0) * kOne) + kHalfOfLastPlace;

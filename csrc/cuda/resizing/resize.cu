@@ -164,7 +164,7 @@ void run(const Resize& given, Runtime& runtime) {
   }
 }
 
-// Calls run_part for stretches of the batch that 32-bit offsets can reach, if an item is one.
+// Calls run_part for stretches of the batch that 32-bit offsets can reach, or else for each item.
 template <class Run>
 void in_parts(const Resize& job, Run run_part) {
   Resize part = job;

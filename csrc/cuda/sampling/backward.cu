@@ -42,10 +42,11 @@ void backward(Sampling job, const SamplingGradients& gradients, Runtime& runtime
   const bool wants_image = gradients.image.data, wants_coords = gradients.coords.data;
   const Sampling scattering = onto_image(job, wants_image ? gradients.image : job.image);
   job.double_precision = needs_double(job) || needs_double(scattering);
-  const bool is_exact = wants_image && needs_fixed_point(scattering, runtime);
-  const bool interleaved = !is_exact && interleaves(scattering, "cuda.sample_backward.layout");
+  const bool in_fixed_point = wants_image && needs_fixed_point(scattering, runtime);
+  const bool interleaved =
+      !in_fixed_point && interleaves(scattering, "cuda.sample_backward.layout");
   if (wants_image) {
-    const bool can_own = !is_exact && !job.double_precision && owned_parts_apply(scattering);
+    const bool can_own = !in_fixed_point && !job.double_precision && owned_parts_apply(scattering);
     const bool pays = !interleaved && owned_parts_pay(scattering, wants_coords);
     const Path<bool> paths[] = {{"atomics", false, true, 1},
                                 {"owned_parts", true, can_own, pays ? 0.0 : 2.0}};

@@ -1,3 +1,4 @@
+// The backward kernel, compiled for each common type and stencil.
 #include "cuda/sampling/backward_kernel.h"
 
 namespace torch_phi::PHI_TARGET {

@@ -1,3 +1,4 @@
+// The backward kernel for every other job. It finds the type at run time.
 #include "cuda/sampling/backward_kernel.h"
 
 namespace torch_phi::PHI_TARGET {

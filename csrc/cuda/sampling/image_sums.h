@@ -20,6 +20,7 @@ struct FixedPoint {
   PHI_DEVICE int64_t plane_of(int64_t n, int64_t channel) const {
     return n * planes_per_item + channel;
   }
+  // A gradient is below 2^(exponent + 1), so this keeps every sum below 2^62.
   PHI_DEVICE int shift(int64_t plane) const { return 61 - headroom - (exponents[plane] - kBias); }
 };
 

@@ -210,6 +210,7 @@ class PointSource {
                                    int first = 0) const {
     const Index* stride = coords_.stride;
     Index offset = number * stride[0];
+    // Adding to -0 changes no number, not even the sign of a zero.
     PHI_UNROLL
     for (Real& each : coordinate) each = Real(-0.0);
     if (needs_place_) {

@@ -30,6 +30,7 @@ class PointSamples {
     Real weight;
     Index number;
 
+    // An axis of -1 gives the plain weights.
     PHI_DEVICE void weights(int differentiated_axis, Real (&of_tap)[kSampleTaps]) const {
       const int order[kMaxRank] = {};
       const Stencil<Real, 2, 2> stencil(taps, order, differentiated_axis);

@@ -8,11 +8,6 @@
 
 namespace torch_phi::PHI_TARGET {
 
-// Whole warps, for an item that has work for `threads`.
-inline int block_size_for(int64_t threads) {
-  return smaller<int64_t>(round_up(threads, kWarpThreads), kMostBlockThreads);
-}
-
 template <class Real>
 class ThetaSums {
  public:
