@@ -11,6 +11,7 @@ PHI_INLINE L activate(L x, Activation activation, Expm1 expm1) {
   if (activation == Activation::Relu) return larger(L{}, x);
   if (activation == Activation::Sigmoid) return 1 / (2 + expm1(-x));
   if (activation == Activation::None) return x;
+  // tanh. It is 1 long before this bound, which keeps float32 from overflowing.
   const L grown = expm1(smaller(splat<L>(80), 2 * x));
   return grown / (grown + 2);
 }

@@ -90,6 +90,7 @@ PHI_INLINE AxisTaps<L, K> locate(L coordinate, const ImageAxis<RealOf<L>>& axis,
       index = larger(index, 2 * axis.edge - index);
     }
     taps.index[k] = clamp(index, 0, axis.last);
+    // All true, unless the padding is constant and the index had to be clamped.
     taps.inside[k] = taps.index[k] == (padding == Padding::Constant ? index : taps.index[k]);
   }
   return taps;

@@ -41,7 +41,7 @@ PHI_INLINE void filter_weights(L fraction, int order, L (&weight)[K], bool is_sp
     weight[0] = order == 0 ? one - fraction : order == 1 ? -one : L{};
     weight[1] = order == 0 ? fraction : order == 1 ? one : L{};
   } else {
-    const RealOf<L> a = -0.75;
+    const RealOf<L> a = -0.75;  // torch's choice of Keys' parameter
     const L mirror = order % 2 ? -one : one;
     if (is_spline) {
       const auto near = [=](L t) {

@@ -102,7 +102,7 @@ struct WideFilter {
     centre = variable<Number>(span.centre, span.centre_gain, moves > 0, moves > 1);
     const Number width = variable<Number>(span.width, span.width_gain, moves == 0, moves < 2);
     inverse_width = reciprocal(width);
-    // The sampler's cubic has -0.75, and an antialiased resize has -0.5.
+    // Keys' parameter: the sampler's -0.75 at width 1, rising to an antialiased resize's -0.5.
     sharpness = either(span.width < Real(1.25), width - Real(1.75), Number{} - Real(0.5));
   }
 

@@ -13,7 +13,7 @@ PHI_INLINE uint64_t label_order_mask(int bytes, bool is_signed) {
 // The label with the largest sum of float64 weights, and the smallest of those that tie.
 template <int N, class Labels, class L>
 PHI_INLINE Labels heaviest_label(const Labels (&label)[N], const L (&weight)[N]) {
-  constexpr double kRounding = 1e-9;
+  constexpr double kRounding = 1e-9;  // sums that are this close tie
   L total[N], most{};
   // A label's first tap gets the whole sum.
   PHI_UNROLL

@@ -55,11 +55,13 @@ using OffsetOf = typename Arithmetic<L>::Offset;
 template <class L>
 using MaskOf = decltype(L{} < L{});
 
+// `x` in every lane. Adding zero in place of subtracting it would lose the sign of -0.
 template <class L>
 PHI_INLINE L splat(RealOf<L> x) {
   return x - L{};
 }
 
+// Unlike std::min and std::max, these run on a GPU, and give `b` if either is NaN.
 template <class L>
 PHI_INLINE L smaller(L a, L b) {
   return a < b ? a : b;

@@ -48,9 +48,11 @@ void write_row(const Row& row, Weight* weights) {
 
 template <int K, class Weight>
 void write_row(const InterpolatingRow<double, K>& row, Weight* weights) {
-  const bool is_folded = row.span.count < K;
-  for (int k = 0; k < K && !is_folded; ++k) weights[k] = row.filter[k];
-  for (int k = 0; k < row.span.count && is_folded; ++k) weights[k] = row.weight(row.span.first + k);
+  if (row.span.count < K) {  // some taps are folded onto an edge
+    for (int k = 0; k < row.span.count; ++k) weights[k] = row.weight(row.span.first + k);
+  } else {
+    for (int k = 0; k < K; ++k) weights[k] = row.filter[k];
+  }
 }
 
 // Writes the weights of output pixel j, and returns the input pixels that they belong to.
@@ -73,7 +75,11 @@ int64_t first_row_where(int64_t rows, Reached reached) {
   int64_t low = 0, high = rows;
   while (low < high) {
     const int64_t middle = low + (high - low) / 2;
-    reached(middle) ? high = middle : low = middle + 1;
+    if (reached(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
   }
   return low;
 }

@@ -75,8 +75,7 @@ class Copy {
   void by_vectors() const {
     const Copy job = *this;
     if constexpr (std::is_same_v<V, Floats>) {
-      // Padding may be another's data, so a fourth element is only written if a pixel overwrites
-      // it.
+      // The target's pixels must be dense, since padding may be another tensor's data.
       if (from_.column_stride == 1 && holds_pixels(to_) && to_.column_stride == rows_) {
         return job.join_pixels();
       }
@@ -139,8 +138,8 @@ class Copy {
     To *first = target(0, 0), *second = target(1, 0);
     for_each_vector<kCount>(columns_, [&](int64_t c) PHI_LAMBDA {
       V even, odd;
-      prefetch_bytes<2 * kCount * sizeof(From)>(
-          from + 2 * c, 2 * columns_);  // grids are read one tile after another
+      // Grids are read one tile after another.
+      prefetch_bytes<2 * kCount * sizeof(From)>(from + 2 * c, 2 * columns_);
       deinterleave(load(from + 2 * c), load(from + 2 * c + kCount), even, odd);
       store(first + c, even);
       store(second + c, odd);

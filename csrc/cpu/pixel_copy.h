@@ -28,6 +28,7 @@ void move_pixels(char* target, int64_t bytes, int64_t count, const PixelSource& 
 template <class PixelSource>
 PHI_INLINE void copy_pixels(char* target, int64_t bytes, int64_t count, PixelSource source) {
   if (bytes <= 64) {
+    // The largest power of two that fits in a pixel, so that two moves cover it.
     const int size = smaller(32, 1 << (63 - __builtin_clzll(bytes)));
     return visit_constant<1, 2, 4, 8, 16, 32>(size, [&](auto constant) {
       move_pixels<decltype(constant)::value>(target, bytes, count, source);

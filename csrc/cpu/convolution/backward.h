@@ -11,11 +11,6 @@ void backward_by_products(const ConvBackward& job);
 bool backward_depthwise_applies(const ConvBackward& job);
 void backward_depthwise(const ConvBackward& job);
 
-// The output pixel to which input pixel i and tap t add. It may lie outside.
-inline int64_t output_of(const ConvAxis& axis, int64_t i, int64_t t) {
-  return i * axis.stride + t * axis.dilation - axis.before;
-}
-
 // Calls body(first tap of the row, offset of the output's row) for each row of taps by which input
 // row (y, z) reaches the output, and with an offset of -1 for the others.
 template <class Body>

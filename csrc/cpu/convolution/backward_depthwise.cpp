@@ -57,7 +57,8 @@ void backward_as(const ConvBackward& job) {
   std::vector<double> totals(parts * size);
   parallel_for(parts, rows / parts * input.size[0] * size, [&](int64_t first, int64_t last) {
     // Sums are moved to float64 before they have enough terms to lose digits.
-    const int64_t rows_at_once = ceil_div(256, input.size[0]);
+    constexpr int64_t kMostTerms = 256;
+    const int64_t rows_at_once = ceil_div(kMostTerms, input.size[0]);
     std::vector<Term> terms(taps);
     const Scratch<Real> of_taps(size);
     for (int64_t part = first; part < last; ++part) {

@@ -31,7 +31,7 @@ std::vector<Placement> placements_of(const ConvTranspose& job) {
     for (const Placement outer : placements) {
       for (int32_t t = 0; t < kernel; ++t) {
         for (int32_t i = 0; i < in; ++i) {
-          const int64_t o = i * axis.stride + t * axis.dilation - axis.before;
+          const int64_t o = output_of(axis, i, t);
           if (o < 0 || o >= out) continue;
           longer.push_back(
               {outer.pixel * in + i, outer.tap * kernel + t, outer.target * out + int32_t(o)});

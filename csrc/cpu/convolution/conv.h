@@ -26,11 +26,16 @@ inline int sum_bytes(const ConvTranspose& job) {
 }
 
 inline int sum_lanes(const ConvTranspose& job) {
-  return sizeof(Bytes) / sum_bytes(job);
+  return kVectorBytes / sum_bytes(job);
 }
 
 inline int64_t phase_count(const ConvTranspose& job) {
   return job.axis[0].stride * job.axis[1].stride * job.axis[2].stride;
+}
+
+// The output pixel to which input pixel i and tap t add. It may lie outside.
+inline int64_t output_of(const ConvAxis& axis, int64_t i, int64_t t) {
+  return i * axis.stride + t * axis.dilation - axis.before;
 }
 
 // Splits a task's number into its indices, innermost first.

@@ -87,7 +87,7 @@ class PackedFilter {
   }
 
   const DeformConv& job_;
-  const int64_t taps_, depth_, groups_, outputs_;  // the last two are of a group
+  const int64_t taps_, depth_, groups_, outputs_;  // `depth_` and `outputs_` are of a group
   const Scratch<Real> data_;
 };
 
@@ -95,7 +95,7 @@ class PackedFilter {
 int64_t rows_of_a_tile(const DeformConv& job) {
   constexpr int64_t kMostRows = 96, kMostSamples = 1 << 17;
   const int64_t rows = job.samples.rows(), fitting = kMostSamples / job.samples.sums.channels;
-  const int64_t tiles = ceil_div(rows, smaller(larger(fitting, kMostRows / 2), kMostRows));
+  const int64_t tiles = ceil_div(rows, std::clamp(fitting, kMostRows / 2, kMostRows));
   const int64_t shared = round_up(tiles, ceil_div(thread_count(), job.output.batch));
   return round_up(ceil_div(rows, shared), kWideRows);
 }

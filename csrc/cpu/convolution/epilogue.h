@@ -32,6 +32,7 @@ PHI_INLINE V exp_minus_one(V x) {
   using Real = RealOf<V>;
   using Limits = std::numeric_limits<Real>;
   constexpr bool kSingle = std::is_same_v<Real, float>;
+  // ln 2 is split, so that its first part times a whole number is exact.
   constexpr Real kLog2E = 1.4426950408889634, kLn2High = 0.693359375,
                  kLn2Low = -2.1219444005469058e-4;
   constexpr Real kLargest = kSingle ? 88 : 709, kExponentBias = Limits::max_exponent - 1;

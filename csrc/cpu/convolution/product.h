@@ -1,6 +1,8 @@
-// The matrix product that every method shares. Rows of `left` are broadcast, and multiply vectors
-// of `right`.
+// The matrix product that most methods end in. Elements of `left` are broadcast, and multiply
+// vectors of `right`.
 #pragma once
+
+#include <algorithm>
 
 #include "cpu/simd/simd.h"
 
@@ -30,8 +32,8 @@ struct Product {
   int64_t term_count = 1;
   const Real *row_bias = nullptr, *column_bias = nullptr;
   const int64_t* row_places = nullptr;  // the offset of each row of sums, in place of `sums_row`
-  int64_t fetch_ahead =
-      0;  // if not 0, each step asks for two cache lines this far past its `right`
+  // If not 0, each step asks for two cache lines this far past its `right`, and `terms` is ignored.
+  int64_t fetch_ahead = 0;
 };
 
 // A block's sums, a row of `right` and a broadcast all stay in registers. More than 8 rows would
@@ -39,8 +41,7 @@ struct Product {
 constexpr int kMostVectors = kRegisters == 32 ? 4 : 3, kMostRows = 8;
 
 constexpr int block_rows(int vectors) {
-  const int fitting = (kRegisters - vectors - 1) / vectors;
-  return fitting < kMostRows ? fitting : kMostRows;
+  return std::min((kRegisters - vectors - 1) / vectors, kMostRows);
 }
 
 // The two blocks that fill the registers.

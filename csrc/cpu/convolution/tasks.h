@@ -41,10 +41,11 @@ class TaskQueue {
 
 // Calls work(for_each_task) once on each thread that the job's `cycles` can repay. That makes its
 // scratch, and calls for_each_task(body).
-template <class Work>
-void share_tasks(int64_t tasks, double cycles, Work work) {
+template <class ThreadWork>
+void share_tasks(int64_t tasks, double cycles, ThreadWork work) {
   const int64_t threads = smaller<int64_t>(tasks, thread_count());
   TaskQueue queue(tasks, threads);
+  // The bound keeps the cost within an int64.
   parallel_for(threads, smaller(cycles / threads, 1e15), [&](int64_t thread, int64_t) {
     work([&](auto body) { queue.drain(thread, body); });
   });

@@ -3,6 +3,8 @@
 //
 // The transforms spread each pixel's rounding error over its whole tile. So a tile that holds an
 // outlier is summed by the definition instead.
+#include <algorithm>
+
 #include "cpu/convolution/winograd_outliers.h"
 #include "cpu/matrix_copy.h"
 #include "cpu/simd/shuffles.h"
@@ -13,6 +15,7 @@ namespace {
 using namespace winograd;
 
 constexpr int kDepthStep = 128, kCount = kLanes<float>, kLine = kCacheLine / sizeof(float);
+constexpr int kTapPanels = 4;  // one for each of the 2x2 taps of a phase
 
 class WinogradWorker {
  public:
@@ -26,12 +29,12 @@ class WinogradWorker {
         run_width_(smaller(tiling.across, tiling.task_tiles) * kOut + 1),
         patch_(kIn * run_width_ * depth_),
         inputs_(kIn * kIn * input_pitch()),
-        weights_(7 * panel_),
+        weights_((kTapPanels + 3) * panel_),
         products_(kIn * kIn * product_pitch()),
         rows_(kOut * run_width_ * kPanel),
         magnitudes_(kIn * run_width_) {
     std::memset(patch_.get(), 0, kIn * run_width_ * depth_ * sizeof(float));
-    std::memset(weights_.get(), 0, 4 * panel_ * sizeof(float));
+    std::memset(weights_.get(), 0, kTapPanels * panel_ * sizeof(float));
   }
 
   struct Task {
@@ -78,8 +81,8 @@ class WinogradWorker {
     for (int r = 0; r < kIn; ++r) {
       float* row = patch_.get() + r * run_width_ * depth_;
       const bool inside = top + r >= 0 && top + r < input.size[1];
-      const int64_t begin = smaller(larger<int64_t>(-left, 0), width);
-      const int64_t end = inside ? larger(smaller(input.size[0] - left, width), begin) : begin;
+      const int64_t begin = std::clamp<int64_t>(-left, 0, width);
+      const int64_t end = inside ? std::clamp(input.size[0] - left, begin, width) : begin;
       std::memset(row, 0, begin * depth_ * sizeof(float));
       std::memset(row + end * depth_, 0, (width - end) * depth_ * sizeof(float));
       if (begin == end) continue;
@@ -160,16 +163,16 @@ class WinogradWorker {
 
   void multiply_panel(const Task& task) {
     for (int i = 0; i < kIn; ++i) {
-      const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(4));
-      const float* right =
-          evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i, panel(5));
+      const float* left = evaluate(panel(0), panel(2), task.y.taps, i, panel(kTapPanels));
+      const float* right = evaluate(panel(1), panel(3), task.x.taps == 2 ? task.y.taps : 1, i,
+                                    panel(kTapPanels + 1));
       for (int j = 0; j < kIn; ++j) {
         float* products = products_.get() + (i * kIn + j) * product_pitch();
         if (i >= task.y.points() || j >= task.x.points()) {
           std::memset(products, 0, task.tiles * kPanel * sizeof(float));
           continue;
         }
-        const float* weights = evaluate(left, right, task.x.taps, j, panel(6));
+        const float* weights = evaluate(left, right, task.x.taps, j, panel(kTapPanels + 2));
         const float* tiles = inputs_.get() + (i * kIn + j) * input_pitch();
         // In steps, so that rounding errors do not grow with the depth.
         for (int64_t k = 0; k < depth_; k += kDepthStep) {

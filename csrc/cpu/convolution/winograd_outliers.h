@@ -21,7 +21,7 @@ inline void measure_pixels(const float* pixels, int64_t count, int64_t depth, in
 // reads. Its first output is number (column, row) of the phase.
 inline bool has_outlier(const int32_t* magnitudes, int64_t pitch, const PhaseAxis& x,
                         const PhaseAxis& y, int64_t column, int64_t row) {
-  constexpr int32_t kInfinity = 0x7f800000, kSixteenTimes = 4 << 23;
+  constexpr int32_t kInfinity = 0x7f800000, kSixteenTimes = 4 << 23;  // 4 in the exponent
   int32_t largest = 0, quietest_output = kInfinity;
   for (int r = 0; r < kIn; ++r) {
     for (int c = 0; c < kIn; ++c) largest = larger(largest, magnitudes[r * pitch + c]);

@@ -124,7 +124,8 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
   const bool has_few_rows = volumes.count * z.rows() * y.rows() < kFewRows &&
                             y.shortest >= kManyTaps && 1.0 * y.taps * in_length > 500'000;
 
-  // The last two save only what each row costs to start, and are compared with that, in cycles.
+  // `shuffled` and `direct` save only what each row costs to start, and are compared with that, in
+  // cycles.
   const double starting_rows = 40.0 * (y.used.size() + y.rows()) * z.used.size();
   const double taps = 1.0 * x.taps * y.taps * z.taps,
                outputs = 1.0 * out_length * y.rows() * z.rows();

@@ -88,7 +88,8 @@ class Leaders {
 
 // Tiles share the input rows at their edges, so they have several rows however long those are.
 struct Tiling {
-  int64_t rows, slices, down, deep;
+  int64_t rows, slices;  // of a tile
+  int64_t down, deep;    // tiles along H and along D
 
   explicit Tiling(const Resize& job) {
     constexpr int64_t kPixels = 4096, kFewestRows = 32, kFewestSlices = 8;

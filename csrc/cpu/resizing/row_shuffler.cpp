@@ -67,6 +67,7 @@ RowShuffler<uint8_t>::RowShuffler(const ElementTaps<int16_t>& taps, int fraction
         const auto weight = [&](int64_t place) {
           return Words(isa::widen<uint16_t>(load_bits<Narrow<uint16_t>>(&taps.weight[place])));
         };
+        // `lookup_widened` wants 0x80 in the upper byte of each index.
         pairs_.push_back({Bytes(Words(left) | Words(right) << 16 | 0x80008000),
                           Shorts(weight(at) | weight(at + out_length_) << 16)});
       }

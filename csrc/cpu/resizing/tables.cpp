@@ -128,6 +128,7 @@ HostTable<Weight> whole_table(const ResizeAxis& axis, bool transposed) {
 // not even in a process that was forked while another thread held it.
 class RecentTables {
  public:
+  // The fields of a ResizeAxis, whether it is transposed, and the size of a weight.
   using Key =
       std::tuple<int64_t, int64_t, double, ResizeFilter, Alignment, bool, int, bool, size_t>;
 
@@ -203,7 +204,7 @@ HostTable<Weight> partial_table(const ResizeAxis& axis, bool transposed, int64_t
     longest = larger(longest, span.count);
     taps += span.count;
   }
-  std::tie(table.shortest, table.longest, table.taps) = std::tie(shortest, longest, taps);
+  table.shortest = shortest, table.longest = longest, table.taps = taps;
   return table;
 }
 
@@ -216,8 +217,8 @@ std::shared_ptr<const HostTable<Weight>> host_table(const ResizeAxis& axis, bool
     return std::static_pointer_cast<const HostTable<Weight>>(std::move(kept));
   }
   const auto table = std::make_shared<HostTable<Weight>>(whole_table<Weight>(axis, transposed));
-  const int64_t bytes =
-      table->weights.size() * sizeof(Weight) + 24 * table->rows() + 8 * table->used.size();
+  const int64_t bytes = table->weights.size() * sizeof(Weight) + table->rows() * sizeof(Span) +
+                        (table->first_used.size() + table->used.size()) * sizeof(int64_t);
   recent_tables().keep(key, table, bytes);
   return table;
 }

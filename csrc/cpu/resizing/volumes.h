@@ -39,9 +39,9 @@ struct Volumes {
   }
 
   const View& input;
-  const int64_t per_item, count;
-  const int64_t pixel;  // elements in a pixel
-  const int64_t step;   // from one of the input's pixels to the next
+  const int64_t per_item, count;  // volumes in a batch item, and in all
+  const int64_t pixel;            // elements in a pixel
+  const int64_t step;             // from one of the input's pixels to the next
 };
 
 // The same job with its axes of length 1 moved outermost, so that a column is resized as a row.

@@ -54,16 +54,17 @@ Bands::Bands(const Sampling& job, int64_t count) : count_(count), pixels_(job.im
 // A tile's work counts as spread evenly over its reach, and each pixel has to be cleared.
 void Bands::cut(const Sampling& job, int64_t n) {
   constexpr int kBins = 1024;
+  constexpr double kClearing = 0.25;  // the work of clearing a pixel, in taps
   const int64_t bin = ceil_div(pixels_, kBins), tiles = reaches_.size() / job.image.batch;
   const double tile_work = smaller<int64_t>(job.values.size[0], kTile) * taps_per_point(job);
   std::vector<double> steps(kBins + 1);  // of the work in a bin, from the one before
-  steps[0] = 0.25 * bin;
+  steps[0] = kClearing * bin;
   for (int64_t tile = n * tiles; tile < (n + 1) * tiles; ++tile) {
     const int64_t first = reaches_[tile].first / bin, last = ceil_div(reaches_[tile].last, bin);
     steps[first] += tile_work / (last - first);
     steps[last] -= tile_work / (last - first);
   }
-  const double share = (tiles * tile_work + 0.25 * pixels_) / count_;
+  const double share = (tiles * tile_work + kClearing * pixels_) / count_;
   double in_bin = 0, done = 0;
   for (int64_t band = 0, next_bin = 0; band < count_; ++band) {
     while (done < band * share && next_bin < kBins) {

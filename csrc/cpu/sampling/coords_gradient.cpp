@@ -147,9 +147,9 @@ class TileGradient {
           store(upstream_ + i * kTile + (gradient.count - 1) / kLanes<Real> * kLanes<Real>, V{});
         copy_matrix(channels_by_x(upstream, item, c, begin * upstream.stride[0]),
                     matrix(upstream_, kTile, 1), channels, gradient.count);
-        if (add_linear_gradients(job_, list_.geometry, points_, image.at(item, c), channels,
-                                 upstream_, gradient))
-          return false;
+        const bool met_nan = add_linear_gradients(job_, list_.geometry, points_, image.at(item, c),
+                                                  channels, upstream_, gradient);
+        if (met_nan) return false;
       }
     }
     return true;
@@ -198,10 +198,10 @@ class TileGradient {
   const bool is_linear_;
   TapList<Real> list_;
   Points<Real> points_;
-  alignas(64) Real upstream_[kStage];
-  alignas(64) Real baselines_[kStage];  // a list has room for at least a vector of points
-  alignas(
-      kVectorBytes) Real dots_[TapList<Real>::kCapacity + kTile];  // by tap, and then the fill's
+  alignas(kCacheLine) Real upstream_[kStage];
+  alignas(kCacheLine) Real baselines_[kStage];  // a list has room for at least a vector of points
+  // By tap, and then the fill's.
+  alignas(kVectorBytes) Real dots_[TapList<Real>::kCapacity + kTile];
 };
 
 template <class Real>

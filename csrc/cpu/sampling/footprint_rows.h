@@ -93,8 +93,8 @@ class FootprintRows {
     if (job_.rule.padding == Padding::Constant) {
       low = clamp(low, 0, width), high = clamp(high, 0, width);
     }
-    MaskOf<V> is_left = (low < start) | (high > end);
-    if (!any(~is_left)) return is_left;
+    MaskOf<V> needs_taps = (low < start) | (high > end);
+    if (!any(~needs_taps)) return needs_taps;
 
     find_starts(Arithmetic<V>::to_offset(start) * pixel_);
     weigh_columns<Piece>(start, pixels, pieces);
@@ -109,11 +109,11 @@ class FootprintRows {
         PHI_UNROLL
         for (int i = 0; i < Piece; ++i) own[i] = lane_channels == Real(j) ? totals[i] : V{};
         const V sum = sum_pieces<Piece>(own) * plan_.column_scale;
-        is_left |= sum != sum;  // which may come from a pixel without weight
+        needs_taps |= sum != sum;  // which may come from a pixel without weight
         store(sums + (c + j) * pitch, sum);
       }
     }
-    return is_left;
+    return needs_taps;
   }
 
   PHI_INLINE void find_starts(OffsetOf<V> column) {
@@ -176,7 +176,7 @@ class FootprintRows {
 
   const Sampling& job_;
   const FootprintPlan<Real>& plan_;
-  const int pixel_;  // elements
+  const int pixel_;  // elements in a pixel
   const V lane_pixels_, lane_channels_;
   std::vector<OffsetFor<Real>> starts_;  // laid out as the plan's rows
   std::vector<Real> column_weights_;

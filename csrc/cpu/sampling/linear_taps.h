@@ -1,7 +1,7 @@
 // The commonest sampler, linear with any of torch's paddings, has a plan with no special cases.
 //
-// Linear weights fall to zero a pixel away. With the two taps moved inside the
-// image that is already zeros padding, and border and reflection only move the position first.
+// Linear weights fall to zero a pixel away. With the two taps moved inside the image, that is
+// already zeros padding, and border and reflection only move the position first.
 #pragma once
 
 #include "core/boundaries.h"

@@ -14,7 +14,7 @@ int sum_lanes(const Sampling& job) {
 }
 
 bool has_dense_pixels(const View& view) {
-  return (view.channels == 1 || view.channel_stride == 1) && view.stride[0] == view.channels;
+  return has_adjacent_channels(view) && view.stride[0] == view.channels;
 }
 
 bool is_affine_image(const Sampling& job) {
@@ -146,7 +146,9 @@ ScatterPaths choose_scatter(const Sampling& job) {
   const int64_t tasks = image.batch * ceil_div(image.channels, channels);
   const double work = 1.0 * job.values.batch * job.values.size[0] * point_cost(job) +
                       0.25 * image.batch * image.channels * image.pixels();
-  const auto bands = static_cast<int64_t>(smaller<double>(threads, work / 200'000)) / tasks;
+  constexpr double kWorkToRepayThread = 200'000;
+  const auto bands =
+      static_cast<int64_t>(smaller<double>(threads, work / kWorkToRepayThread)) / tasks;
   const Path<int64_t> splits[] = {
       {"whole_images", 1, true, 1},
       {"bands", larger<int64_t>(bands, 2), image.pixels() > 1, 1.3 / larger<int64_t>(bands, 1)}};

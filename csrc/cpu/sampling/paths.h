@@ -39,9 +39,9 @@ enum class NearestCopy {
 // How the image's gradient is summed.
 struct ScatterPaths {
   bool interleaved;  // whether all channels of a point are added at once
-  bool by_windows;
-  int channels;   // in a task
-  int64_t bands;  // into which an image is cut, each for a task of its own
+  bool by_windows;   // whether tiles take the `linear` plan, and not a TapList
+  int channels;      // in a task
+  int64_t bands;     // into which an image is cut, each for a task of its own
 };
 
 // Whether the next narrower build of the kernels should take this job.

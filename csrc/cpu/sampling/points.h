@@ -49,7 +49,7 @@ PHI_INLINE void for_each_row_stretch(const int64_t* size, int64_t begin, int cou
   }
 }
 
-// Stores value(x) for x, x + 1, ... at `target`, in whole vectors.
+// Stores value(xs, i) at target + i, in whole vectors, where the lanes of xs count on from x + i.
 template <class Real, class Value>
 PHI_INLINE void tabulate(Real* target, int length, int64_t x, Value value) {
   Vec<Real> index = lane_numbers<Real>() + static_cast<Real>(x);
@@ -61,6 +61,14 @@ PHI_INLINE void tabulate(Real* target, int length, int64_t x, Value value) {
 template <class Real>
 Geometry<Real> geometry_of(const Sampling& job) {
   return {job.rule, job.image.size, job.image.stride, job.out_size};
+}
+
+// The same with offsets that number the image's pixels, whatever its strides.
+template <class Real>
+Geometry<Real> dense_geometry_of(const Sampling& job) {
+  const int64_t* size = job.image.size;
+  const int64_t stride[] = {1, size[0], size[0] * size[1]};
+  return {job.rule, size, stride, job.out_size};
 }
 
 // Sets points.maps to the matrix of batch item n.
@@ -147,13 +155,13 @@ int64_t upcoming_offset(const Sampling& job, const Geometry<Real>& geometry) {
   return steps * geometry.image[rank - 1].stride;
 }
 
-// store(place) writes the pixels, of `Size` bytes, for the vector of points from p. This keeps
+// write(place) stores the pixels, of `Size` bytes, for the vector of points from p. This keeps
 // those past the tile's `count` out of it.
-template <int Size, class Store>
-PHI_INLINE void store_points(uint8_t* tile, int p, int count, Store store) {
-  if (__builtin_expect(p + kLanes<float> <= count, true)) return store(tile + p * Size);
+template <int Size, class Write>
+PHI_INLINE void store_points(uint8_t* tile, int p, int count, Write write) {
+  if (__builtin_expect(p + kLanes<float> <= count, true)) return write(tile + p * Size);
   uint8_t rest[kLanes<float> * Size];
-  store(rest);
+  write(rest);
   std::memcpy(tile + p * Size, rest, (count - p) * Size);
 }
 
@@ -167,7 +175,7 @@ struct Lookahead {
       : upcoming(upcoming_offset(job, geometry)),
         is_steep(job.rule.has_matrix() && job.rank == 2 && job.image.element_bytes > 1) {}
 
-  // From one point in `Every`, or twice as many.
+  // From one point in `Every`, or from twice as many if the warp is steep.
   template <int Every = 8, class T, class Offset>
   PHI_INLINE void fetch(const T* image, const Offset* offsets) const {
     PHI_UNROLL

@@ -47,7 +47,8 @@ class TileSampler {
       if (planner_ == Planner::Affine) {
         read_theta(job_, geometry_, n, points_);
         plan_affine_image(job_, geometry_, points_, begin, count, windows_);
-        if (!apply_windows(n, begin)) return;
+        const bool met_nan = apply_windows(n, begin);
+        if (!met_nan) return;
         read_points(job_, geometry_, n, begin, count, points_);
         return sample_listed(n, begin, 0, count);
       }
@@ -55,7 +56,8 @@ class TileSampler {
     read_points(job_, geometry_, n, begin, count, points_);
     if (planner_ == Planner::TapList) return sample_listed(n, begin, 0, count);
     plan_windows_(points_, geometry_, job_.fill, windows_);
-    if (apply_windows(n, begin)) return sample_listed(n, begin, 0, count);
+    const bool met_nan = apply_windows(n, begin);
+    if (met_nan) return sample_listed(n, begin, 0, count);
     for (uint32_t groups = windows_.wrapped; groups != 0; groups &= groups - 1) {
       const int first = __builtin_ctz(groups) * windows_.kGroup;
       sample_listed(n, begin, first, smaller(first + windows_.kGroup, count));
@@ -128,8 +130,8 @@ class TileSampler {
   const WindowKernel<Sum> kernel_;
   Points<Real> points_;
   Windows<Sum> windows_;
-  alignas(64) Sum stage_[kStagedChannels * kTile];
-  alignas(64) Real listed_[kStagedChannels][kTile];
+  alignas(kCacheLine) Sum stage_[kStagedChannels * kTile];
+  alignas(kCacheLine) Real listed_[kStagedChannels][kTile];
 };
 
 template <class Real, class Sum>

@@ -60,14 +60,14 @@ class WideSampler {
   Real* sums(int64_t c, int p) const { return sums_.get() + c * kPitch + p; }
 
   void sum_vector(const T* image, int p, int count) {
-    MaskOf<V> is_left = ~MaskOf<V>{};
+    MaskOf<V> needs_taps = ~MaskOf<V>{};
     if constexpr (kLoadsVectors) {
-      if (vectors_ == WideVectors::Rows) is_left = rows_.sum(image, sums(0, p), kPitch);
+      if (vectors_ == WideVectors::Rows) needs_taps = rows_.sum(image, sums(0, p), kPitch);
     }
-    if (!any(is_left)) return;
+    if (!any(needs_taps)) return;
     plan_.list_columns();
     for (int i = 0; i < count; ++i) {
-      if (is_left[i]) by_taps(image, i, p + i);
+      if (needs_taps[i]) by_taps(image, i, p + i);
     }
   }
 
@@ -138,11 +138,10 @@ bool widens_nothing(const Sampling& job) {
 template <class Real>
 void scatter_planes(const Sampling& job) {
   const View &image = job.image, &given = job.values;
-  const int64_t *size = image.size, strides[] = {1, size[0], size[0] * size[1]};
   const int64_t items = given.batch / image.batch, tiles = ceil_div(given.size[0], kTile);
   const int64_t cost = items * given.size[0] * wide_point_cost(job) / image.channels;
   parallel_for(image.batch * image.channels, cost, [&](int64_t first, int64_t last) {
-    FootprintPlan<Real> plan(job, {job.rule, size, strides, job.out_size});
+    FootprintPlan<Real> plan(job, dense_geometry_of<Real>(job));
     const Scratch<Real> plane(image.pixels());
     Real values[kTile], *sums = plane.get();
     for (int64_t task = first; task < last; ++task) {

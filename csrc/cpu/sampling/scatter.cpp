@@ -15,7 +15,7 @@ class Scatter {
  public:
   explicit Scatter(const Sampling& job)
       : job_(job),
-        geometry_(in_pixels(job)),
+        geometry_(dense_geometry_of<Real>(job)),
         paths_(choose_scatter(job)),
         bands_(job, paths_.bands) {}
 
@@ -46,14 +46,8 @@ class Scatter {
 
  private:
   struct TileValues {
-    alignas(64) Real data[(kTile + 1) * kScatterChannels];
+    alignas(kCacheLine) Real data[(kTile + 1) * kScatterChannels];
   };
-
-  static Geometry<Real> in_pixels(const Sampling& job) {
-    const int64_t* size = job.image.size;
-    const int64_t stride[] = {1, size[0], size[0] * size[1]};
-    return {job.rule, size, stride, job.out_size};
-  }
 
   bool channels_last() const { return job_.image.channel_stride == 1; }
 

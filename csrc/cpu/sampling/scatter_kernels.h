@@ -84,7 +84,7 @@ void add_windows(const Windows<Real>& windows, const int64_t* size, const Real* 
     store(weights[kTaps] + p, total);
   }
   for (int p = 0; p < count; ++p, values += step) {
-    if (load_bits<OffsetFor<Real>>(weights[kTaps] + p) == 0) continue;
+    if (load_bits<OffsetFor<Real>>(weights[kTaps] + p) == 0) continue;  // it reads only the fill
     const int64_t start = windows.start[p] - sums.band.first;
     V value[Count];
     PHI_UNROLL

@@ -114,6 +114,7 @@ template <class Real>
 void SumsTile<Real>::plan(int64_t n, int64_t set, int64_t first_row, int64_t rows) {
   n_ = n, set_ = set, first_row_ = first_row, rows_ = rows;
   const bool has_offsets = job_.placement == Placement::Offsets;
+  // A filter's offsets come as (y, x), and points as (x, y).
   read(job_.places, has_offsets, array(X));
   read(job_.places, !has_offsets, array(Y));
   if (job_.weights.data) read(job_.weights, 0, array(Weight));

@@ -39,7 +39,8 @@ class SumsTile {
  private:
   using V = Vec<Real>;
   static constexpr int kTaps = kTapCount<2, 2>;
-  // The arrays, each with an entry for every sample: level by level, and then row by row.
+  // The arrays, each with an entry for every sample: level by level, and then row by row. From
+  // OfTap on there is one for each tap's weight, and these also serve as scratch.
   enum Array { X, Y, Weight, OfTap };
 
   Real* array(int which) const { return arrays_.get() + which * length_; }

@@ -20,8 +20,10 @@ struct TapList {
   }
 
   const Geometry<Real>& geometry;
-  const int taps, own_tap, room, stencils;
-  const int64_t upcoming;  // see upcoming_offset
+  const int taps, own_tap;  // see kTapCount and kOwnTap
+  const int room;           // points
+  const int stencils;       // sets of weights: one, or with `slopes` one for each axis
+  const int64_t upcoming;   // see upcoming_offset
   // Tap t of point p is at t * room + p.
   alignas(kVectorBytes) OffsetFor<Real> offset[kCapacity];
   alignas(kVectorBytes) Real weight[kMaxRank][kCapacity];

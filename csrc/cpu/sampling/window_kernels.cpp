@@ -163,8 +163,9 @@ bool across_channels(const Windows<SumFor<T>>& windows, const WindowBlock<SumFor
     Sum* target = block.target + p * block.target_stride;
     if constexpr (Rank * K <= 6) {
       // Points may be anywhere, and a cache miss takes as long as several of them.
+      constexpr int kPointsAhead = 12;
       const T* later =
-          static_cast<const T*>(block.image) + windows.start[smaller(p + 12, count - 1)];
+          static_cast<const T*>(block.image) + windows.start[smaller(p + kPointsAhead, count - 1)];
       steps.template sum<V>(
           later, [](int, int) { return V{}; },
           [&](const T* row, V* values) PHI_LAMBDA {

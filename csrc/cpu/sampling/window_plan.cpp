@@ -7,8 +7,7 @@ namespace {
 
 template <class To, class V>
 PHI_INLINE void store_as(To* target, V x) {
-  constexpr int kCount = sizeof(V) / sizeof(x[0]);
-  store_bits(target, __builtin_convertvector(x, Vec<To, kCount * sizeof(To)>));
+  store_bits(target, __builtin_convertvector(x, Vec<To, kLanesOf<V> * sizeof(To)>));
 }
 
 // Plans a vector of points of which some have taps outside the image.

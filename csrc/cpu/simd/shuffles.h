@@ -5,12 +5,12 @@
 
 namespace torch_phi::PHI_TARGET {
 
-// Interleaves the lower halves of each block of a and b, or with `Half` 1 the upper ones.
-template <int Half, class V>
+// Interleaves the lower halves of each block of a and b, or with `Upper` 1 the upper ones.
+template <int Upper, class V>
 PHI_INLINE V zip_in_blocks(V a, V b) {
   constexpr int kCount = kLanesOf<V>, kPerBlock = kCount / kBlocks;
   return shuffle<kCount>(a, b, [](int i) {
-    return i / kPerBlock * kPerBlock + Half * kPerBlock / 2 + i % kPerBlock / 2 + i % 2 * kCount;
+    return i / kPerBlock * kPerBlock + Upper * kPerBlock / 2 + i % kPerBlock / 2 + i % 2 * kCount;
   });
 }
 

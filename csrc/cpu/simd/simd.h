@@ -95,6 +95,7 @@ PHI_INLINE void store(T* target, Vec<SumFor<T>> x) {
   } else if constexpr (std::is_same_v<T, Half>) {
     store_bits(target, isa::to_halves(x));
   } else if constexpr (std::is_same_v<T, BFloat16>) {
+    // To the nearest, with ties to even. That could turn a NaN into a number, so NaN is set apart.
     const Words rounded = (Words(x) + 0x7fff + (Words(x) >> 16 & 1)) >> 16;
     store_bits(target, isa::saturate<uint16_t>(Ints(x == x ? rounded : 0x7fc0 + Words{})));
   } else {
@@ -156,7 +157,7 @@ PHI_INLINE void prefetch_far(const T* address, int64_t ahead) {
       2);
 }
 
-// The same for each line of `Size` bytes.
+// A `prefetch` for each cache line of `Size` bytes.
 template <int Size, class T>
 PHI_INLINE void prefetch_bytes(const T* address, int64_t ahead) {
   PHI_UNROLL

@@ -202,9 +202,11 @@ PHI_INLINE Bytes lookup_bytes(Bytes tables, Bytes index) {
 
 template <class T>
 PHI_INLINE Vec<T> lookup_widened(Bytes tables, Bytes index) {
-  constexpr __mmask64 kLowest = UINT64_MAX / ((1 << sizeof(T)) - 1);
+  constexpr __mmask64 kFirstByteOfEachLane = UINT64_MAX / ((1 << sizeof(T)) - 1);
   Vec<T> found;
-  asm("vpermb %2, %1, %0%{%3%}%{z%}" : "=v"(found) : "v"(index), "v"(tables), "Yk"(kLowest));
+  asm("vpermb %2, %1, %0%{%3%}%{z%}"
+      : "=v"(found)
+      : "v"(index), "v"(tables), "Yk"(kFirstByteOfEachLane));
   return found;
 }
 
