@@ -275,5 +275,9 @@ found = [dependency for dependency in (find_onednn(), find_cuda()) if dependency
 setup(
     ext_modules=[operator_library(found), *python_modules()],
     cmdclass={"build_ext": Build},
-    install_requires=[f"torch=={TORCH_RELEASE}", *(r for each in found for r in each.requires)],
+    install_requires=[
+        f"torch=={TORCH_RELEASE}",
+        "tqdm",
+        *(r for each in found for r in each.requires),
+    ],
 )

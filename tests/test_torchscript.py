@@ -44,6 +44,8 @@ def test_scripted_callers_pass_ints_lists_and_tuples():
             phi.interpolate(x, scale_factor=(2.0, 0.5)),
             phi.interpolate(x, scale_factor=[2.0, 0.5]),
             phi.affine_warp(x, x[:, 0, :2, :3], (3, 4)),
+            phi.affine_warp(x, x[:, 0, :2, :3], 5),
+            phi.resize_argmax(x, 5),
             phi.perspective_warp(x, x[:, 0, :3, :3], padding_mode="constant", fill=[1.0, 2.0, 3.0]),
             phi.flow_warp(x, x[:, :2], padding_mode="constant", fill=2.0),
             phi.affine_grid(x[:, 0, :2, :3], x.size(), align_corners=True),
@@ -84,4 +86,12 @@ def test_a_warp_with_a_colour_scripts():
     layer = torch_phi.nn.PerspectiveWarp((4, 5), "bicubic", "constant", fill=(1, 2, 3))
     torch.testing.assert_close(
         torch.jit.script(layer)(X, X[:, 0, :3, :3]), layer(X, X[:, 0, :3, :3])
+    )
+
+
+def test_an_fx_trace_of_a_converted_model_scripts():
+    model = torch.nn.Sequential(torch.nn.Upsample(scale_factor=2), torch.nn.Upsample((4, 5)))
+    expected = model(X)
+    assert torch.equal(
+        torch.jit.script(torch.fx.symbolic_trace(torch_phi.convert(model)))(X), expected
     )

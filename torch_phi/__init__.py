@@ -8,7 +8,7 @@ from torch_phi._fuse import fuse
 from torch_phi._override import override
 from torch_phi._switch import disable, enable, usage
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "convert",
     "disable",

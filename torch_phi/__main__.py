@@ -1,11 +1,13 @@
-"""``python -m torch_phi``: the versions, the instruction set in use, and each backend."""
+"""Prints the versions, the instruction set in use, and each backend."""
 
+import argparse
 import platform
 
 import torch
 
 import torch_phi
 from torch_phi import opencl
+from torch_phi._check import check
 
 
 def describe_cuda(built: bool) -> str:
@@ -23,12 +25,12 @@ def describe_opencl() -> str:
         return f"absent: {error}"
 
 
-def main() -> None:
+def describe_build() -> None:
     info = torch.ops.phi._build_info()
     rows = {
         "torch_phi": torch_phi.__version__,
         "torch": torch.__version__,
-        "Python": platform.python_version(),
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "CPU": f"{info['cpu'].replace('avx', 'AVX')} kernels, {torch.get_num_threads()} threads",
         "CUDA": describe_cuda("cuda" in info),
         "cuDNN": info["cudnn"],
@@ -37,6 +39,21 @@ def main() -> None:
     }
     for name, text in rows.items():
         print(f"{name:<10} {text}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m torch_phi", description=__doc__)
+    parser.add_argument("--version", action="version", version=torch_phi.__version__)
+    about = (
+        "also run each operator beside torch's on every device, in under a minute, and print its "
+        "errors and speed-ups as a table for a bug report; the exit status is 1 if one is wrong"
+    )
+    parser.add_subparsers(dest="command").add_parser("check", help=about, description=about)
+    command = parser.parse_args().command
+    describe_build()
+    if command == "check":
+        print(flush=True)
+        raise SystemExit(0 if check() else 1)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.fx import Proxy
 
 from torch_phi._eager import call
-from torch_phi._torchscript import BroadcastingList1, BroadcastingList2, BroadcastingList3
+from torch_phi._torchscript import BroadcastingList01, BroadcastingList1
 
 
 def for_each_axis(value: int | Sequence[int], rank: int) -> list[int]:
@@ -65,14 +65,18 @@ def conv_transpose1d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: BroadcastingList1[int] = 1,
-    padding: BroadcastingList1[int] = 0,
+    padding: BroadcastingList01[int] = 0,
     output_padding: BroadcastingList1[int] = 0,
     groups: int = 1,
     dilation: BroadcastingList1[int] = 1,
     activation: str | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """``conv_transpose2d`` for signals ``[N, C, L]``. ``padding`` may be (left, right)."""
+    """``conv_transpose2d`` for signals ``[N, C, L]``. ``padding`` may be (left, right).
+
+    >>> conv_transpose1d(torch.tensor([[[1.0, 2]]]), torch.ones(1, 1, 3), stride=2)
+    tensor([[[1., 1., 3., 2., 2.]]])
+    """
     tensors, geometry = (input, weight, bias), (stride, padding, output_padding, groups, dilation)
     if torch.jit.is_scripting():
         return torch.ops.phi.conv1d_transpose(*tensors, *geometry, activation, backend)
@@ -84,18 +88,33 @@ def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: BroadcastingList2[int] = 1,
-    padding: BroadcastingList2[int] = 0,
-    output_padding: BroadcastingList2[int] = 0,
+    stride: BroadcastingList1[int] = 1,
+    padding: BroadcastingList01[int] = 0,
+    output_padding: BroadcastingList1[int] = 0,
     groups: int = 1,
-    dilation: BroadcastingList2[int] = 1,
+    dilation: BroadcastingList1[int] = 1,
     activation: str | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """Transposed convolution, bias and ``activation`` ("relu", "tanh" or "sigmoid") in one.
+    """Transposed convolution, bias and activation in one, with torch's arguments.
 
-    ``padding`` may also be (top, bottom, left, right), "valid", or "same" for an output of
-    input x stride.
+    Args:
+        input: ``[N, C, H, W]``, or one image ``[C, H, W]``.
+        weight: ``[C, outputs / groups, kH, kW]``.
+        bias: ``[outputs]``.
+        padding: what is cut from the output: one number, (H, W), or (top, bottom, left, right).
+            Outside TorchScript also "valid", or "same" for an output of input x stride.
+        output_padding: what is then added at the end of each axis.
+        activation: None, "relu", "tanh" or "sigmoid".
+        backend: "auto", or "native" to rule out torch's forward pass.
+
+    Returns:
+        ``[N, outputs, *out]``. Before the paddings, a length is
+        ``(length - 1) * stride + dilation * (taps - 1) + 1``.
+
+    >>> image, weight = torch.rand(1, 8, 5, 7), torch.randn(8, 3, 4, 4)
+    >>> conv_transpose2d(image, weight, stride=2, padding="same", activation="relu").shape
+    torch.Size([1, 3, 10, 14])
     """
     tensors, geometry = (input, weight, bias), (stride, padding, output_padding, groups, dilation)
     if torch.jit.is_scripting():
@@ -108,15 +127,19 @@ def conv_transpose3d(
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: BroadcastingList3[int] = 1,
-    padding: BroadcastingList3[int] = 0,
-    output_padding: BroadcastingList3[int] = 0,
+    stride: BroadcastingList1[int] = 1,
+    padding: BroadcastingList01[int] = 0,
+    output_padding: BroadcastingList1[int] = 0,
     groups: int = 1,
-    dilation: BroadcastingList3[int] = 1,
+    dilation: BroadcastingList1[int] = 1,
     activation: str | None = None,
     backend: str = "auto",
 ) -> Tensor:
-    """``conv_transpose2d`` for volumes ``[N, C, D, H, W]``. ``padding`` may give all six sides."""
+    """``conv_transpose2d`` for volumes ``[N, C, D, H, W]``. ``padding`` may give all six sides.
+
+    >>> conv_transpose3d(torch.rand(1, 8, 3, 4, 5), torch.rand(8, 2, 2, 2, 2), stride=2).shape
+    torch.Size([1, 2, 6, 8, 10])
+    """
     tensors, geometry = (input, weight, bias), (stride, padding, output_padding, groups, dilation)
     if torch.jit.is_scripting():
         return torch.ops.phi.conv3d_transpose(*tensors, *geometry, activation, backend)
@@ -125,7 +148,11 @@ def conv_transpose3d(
 
 
 def quantize_filter(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """The int16 filter for ``weight``, and max|weight| as a one-element float32 tensor."""
+    """``round(weight * 32767 / m)`` as int16, and ``m = max|weight|`` as one float32.
+
+    >>> quantize_filter(torch.tensor([[[[2.0, -0.5]]]]))
+    (tensor([[[[32767, -8192]]]], dtype=torch.int16), tensor([2.]))
+    """
     return torch.ops.phi.quantize_filter(weight)
 
 
@@ -134,11 +161,11 @@ def conv_transpose2d_int16(
     filter: Tensor,
     filter_max: Tensor,
     bias: Tensor | None = None,
-    stride: BroadcastingList2[int] = 1,
-    padding: BroadcastingList2[int] = 0,
-    output_padding: BroadcastingList2[int] = 0,
+    stride: BroadcastingList1[int] = 1,
+    padding: BroadcastingList01[int] = 0,
+    output_padding: BroadcastingList1[int] = 0,
     groups: int = 1,
-    dilation: BroadcastingList2[int] = 1,
+    dilation: BroadcastingList1[int] = 1,
     activation: str | None = None,
     x_max: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -146,6 +173,10 @@ def conv_transpose2d_int16(
 
     With ``x_max``, the input is rounded to 16 bits over +-x_max. Returns the output and its
     largest magnitude, which can be the next layer's ``x_max``.
+
+    >>> filter, filter_max = quantize_filter(torch.ones(1, 1, 1, 1))
+    >>> conv_transpose2d_int16(torch.tensor([[[[1.0, -3]]]]), filter, filter_max)
+    (tensor([[[[ 1., -3.]]]]), tensor([3.]))
     """
     if not torch.jit.is_scripting():
         stride, padding, output_padding, dilation = eager_geometry(

@@ -53,6 +53,10 @@ def convert(model: Model) -> Model:
     ``DeformConv2d``, and transformers' ``MultiScaleDeformableAttention``. They stay the same
     objects, with their parameters, hooks and ``state_dict`` keys, and their results keep their
     types and strides. Subclasses are left alone.
+
+    >>> model = convert(nn.Sequential(nn.Conv2d(3, 8, 3), nn.Upsample(scale_factor=2)))
+    >>> type(model[1])
+    <class 'torch_phi.nn.Upsample'>
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"convert: model must be an nn.Module, but got {type(model).__name__}")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.fx import Proxy
 
 from torch_phi._eager import call, is_sequence, recorded_by_fx
-from torch_phi._torchscript import BroadcastingList2, note_size
+from torch_phi._torchscript import BroadcastingList1, BroadcastingList2, note_size, scripted_size
 
 
 def deformable_attention(
@@ -159,7 +159,10 @@ def deform_conv2d(
 
 
 def resize_argmax(
-    input: Tensor, size: list[int], mode: str = "bilinear", align_corners: bool | None = None
+    input: Tensor,
+    size: BroadcastingList1[int],
+    mode: str = "bilinear",
+    align_corners: bool | None = None,
 ) -> Tensor:
     """``interpolate(input, size, ...).argmax(1)``, without storing the resized scores.
 
@@ -175,7 +178,9 @@ def resize_argmax(
     tensor([[0, 0, 1, 1, 1]])
     """
     if torch.jit.is_scripting():
-        return torch.ops.phi.resize_argmax(input, size, mode, align_corners)
+        sizes = scripted_size(size, input)
+        assert sizes is not None
+        return torch.ops.phi.resize_argmax(input, sizes, mode, align_corners)
     else:
         return label_eagerly(input, size, mode, align_corners)
 

@@ -1,15 +1,13 @@
-"""``functional.interpolate``. TorchScript's unions refuse tuples, hence the overloads."""
-
-# mypy: disable-error-code="no-redef,empty-body"
+"""``functional.interpolate``, and the forms that stand in for torch's."""
 
 import operator
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from torch import Tensor
 
 from torch_phi._eager import call, recorded_by_fx
-from torch_phi._torchscript import note_size, overload
+from torch_phi._torchscript import BroadcastingList1, note_size, scripted_scales, scripted_size
 
 
 def as_length(value: Any, size: Any) -> Any:
@@ -55,17 +53,30 @@ def call_resizer(resizer: Any, arguments: tuple[Any, ...]) -> Any:
     return call(resizer, (input, size, scales, mode, align_corners, recompute, antialias, backend))
 
 
-def interpolate_eagerly(*arguments: Any) -> Any:
-    if (proxy := recorded_by_fx(interpolate, *arguments)) is not None:
+def resize_eagerly(function: Any, resizer: Any, *arguments: Any) -> Any:
+    if (proxy := recorded_by_fx(function, *arguments)) is not None:
         return proxy
-    return call_resizer(torch.ops.phi.interpolate, arguments)
+    return call_resizer(resizer, arguments)
 
 
-def interpolate_as_stock(*arguments: Any) -> Any:
-    """Takes all of torch's arguments, and keeps its refusals, and its result's type and strides."""
-    if (proxy := recorded_by_fx(interpolate_as_stock, *arguments)) is not None:
-        return proxy
-    return call_resizer(torch.ops.phi._interpolate_as_stock, (*arguments, "auto"))
+def interpolate_as_stock(
+    input: Tensor,
+    size: Optional[BroadcastingList1[int]],
+    scale_factor: Optional[BroadcastingList1[float]],
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+    antialias: bool,
+    backend: str = "auto",
+) -> Tensor:
+    """Keeps torch's refusals, and its result's type and strides."""
+    options = (mode, align_corners, recompute_scale_factor, antialias, backend)
+    if torch.jit.is_scripting():
+        sizes, scales = scripted_size(size, input), scripted_scales(scale_factor, input)
+        return torch.ops.phi._interpolate_as_stock(input, sizes, scales, *options)
+    else:
+        resizer = torch.ops.phi._interpolate_as_stock
+        return resize_eagerly(interpolate_as_stock, resizer, input, size, scale_factor, *options)
 
 
 def interpolate_argmax_as_stock(*arguments: Any) -> Any:
@@ -73,70 +84,41 @@ def interpolate_argmax_as_stock(*arguments: Any) -> Any:
     return call_resizer(torch.ops.phi._interpolate_argmax_as_stock, (*arguments, "auto"))
 
 
-@overload
 def interpolate(
     input: Tensor,
-    size: int | None = None,
-    scale_factor: float | None = None,
+    size: Optional[BroadcastingList1[int]] = None,
+    scale_factor: Optional[BroadcastingList1[float]] = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     backend: str = "auto",
 ) -> Tensor:
-    pass
+    """Resizes ``input``, as ``torch.nn.functional.interpolate`` does, with more modes and types.
 
+    Args:
+        input: ``[N, C, *spatial]``, with 1, 2 or 3 spatial axes.
+        size: the output's spatial size, as (D, H, W), or one length for all axes.
+        scale_factor: in place of ``size``. Each length becomes ``floor(length * scale)``.
+        mode: "linear", "bilinear" or "trilinear", as suits the rank. At every rank: "nearest" and
+            "nearest-exact", which take any type; "bicubic"; "lanczos", with ``antialias``; "area";
+            OpenCV's "inter-area"; SciPy's "bspline", and "bspline-coefficients" without its
+            prefilter; and "label", the integer with the largest sum of linear weights.
+        align_corners: whether the outer pixels' centres stay in place, and not their outer edges.
+        recompute_scale_factor: whether pixels are placed by the ratio of the lengths.
+        antialias: whether the filter widens on an axis that shrinks, as in Pillow.
+        backend: "auto", "native" or "onednn".
 
-@overload
-def interpolate(  # noqa: F811
-    input: Tensor,
-    size: list[int] | None = None,
-    scale_factor: float | None = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-    backend: str = "auto",
-) -> Tensor:
-    pass
+    Returns:
+        ``[N, C, *size]``, of the input's type.
 
-
-@overload
-def interpolate(  # noqa: F811
-    input: Tensor,
-    size: int | None = None,
-    scale_factor: list[float] | None = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-    backend: str = "auto",
-) -> Tensor:
-    pass
-
-
-def interpolate(  # noqa: F811
-    input: Tensor,
-    size: Any = None,
-    scale_factor: Any = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    antialias: bool = False,
-    backend: str = "auto",
-) -> Tensor:
-    """Resizes ``input``, as ``torch.nn.functional.interpolate`` does.
-
-    Beyond that, ``antialias``, "bicubic", "lanczos" and "inter-area" work at every rank, and the
-    nearest modes take any type. "bspline" is SciPy's cubic spline, "bspline-coefficients" the same
-    without its prefilter, and "label" gives the label with the largest sum of linear weights.
+    >>> interpolate(torch.tensor([[[0.0, 4]]]), 4, mode="linear")
+    tensor([[[0., 1., 3., 4.]]])
     """
     options = (mode, align_corners, recompute_scale_factor, antialias, backend)
     if torch.jit.is_scripting():
-        sizes = [size] * (input.dim() - 2) if isinstance(size, int) else size
-        scales = (
-            [scale_factor] * (input.dim() - 2) if isinstance(scale_factor, float) else scale_factor
-        )
+        sizes, scales = scripted_size(size, input), scripted_scales(scale_factor, input)
         return torch.ops.phi.interpolate(input, sizes, scales, *options)
     else:
-        return interpolate_eagerly(input, size, scale_factor, *options)
+        resizer = torch.ops.phi.interpolate
+        return resize_eagerly(interpolate, resizer, input, size, scale_factor, *options)

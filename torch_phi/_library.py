@@ -44,7 +44,11 @@ def install_shortcuts() -> None:
 
 
 def library_path() -> Path:
-    """The shared library that a libtorch program loads to get the ``phi::`` operators."""
+    """The shared library that a libtorch program loads to get the ``phi::`` operators.
+
+    >>> library_path().name
+    'libtorch_phi.so'
+    """
     return LIBRARY
 
 

@@ -27,6 +27,10 @@ class override:
 
     What it decorates can be copied and pickled. A module gives a module that shares its state. A
     generator or coroutine is switched whenever it runs, and not while it is suspended.
+
+    >>> with override():
+    ...     torch.nn.Upsample(4)(torch.tensor([[[1, 2]]]))  # torch refuses int64
+    tensor([[[1, 1, 2, 2]]])
     """
 
     modes: tuple[TorchFunctionMode, ...] = ()

@@ -19,12 +19,21 @@ def enable() -> None:
 
     That holds forward and backward, in every thread and in forked workers. Results keep torch's
     types and strides. :func:`usage` tells which calls were served.
+
+    >>> enable()
+    >>> torch.nn.functional.interpolate(torch.tensor([[[1, 2]]]), 4)  # torch refuses int64
+    tensor([[[1, 1, 2, 2]]])
+    >>> disable()
     """
     set_enabled(True)
 
 
 def disable() -> None:
-    """Undoes :func:`enable`, however often that was called."""
+    """Undoes :func:`enable`, however often that was called.
+
+    >>> enable()
+    >>> disable()
+    """
     set_enabled(False)
 
 
@@ -53,6 +62,12 @@ def usage(reset: bool = False) -> Usage:
     """This process's calls under :func:`enable` and ``override``. It prints as a table.
 
     With ``reset``, counting then starts again from zero.
+
+    >>> _ = usage(reset=True)
+    >>> with torch_phi.override():
+    ...     _ = torch.nn.functional.interpolate(torch.rand(1, 3, 8, 8), 16)
+    >>> usage()["interpolate"]
+    Calls(served=1, left=0, reasons={})
     """
     table = Usage()
     for name, outcomes in torch.ops.phi._usage(reset).items():

@@ -1,29 +1,30 @@
-"""What the wrappers need from TorchScript. Where a torch lacks a piece, only scripting is lost."""
+"""What the wrappers need in order to be scripted and traced."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import torch
 
-try:
-    from torch._jit_internal import _overload as overload
-except ImportError:
-
-    def overload(func: Any) -> Any:  # type: ignore[misc]
-        return func
-
-
-# To TorchScript, each of these is an int, a tuple or a list.
+# TorchScript reads only these names: it takes a list or a tuple, or repeats one value that often.
 Entry = TypeVar("Entry")
 BroadcastingList1: TypeAlias = Entry | Sequence[Entry]
 BroadcastingList2: TypeAlias = Entry | Sequence[Entry]
-BroadcastingList3: TypeAlias = Entry | Sequence[Entry]
-if not TYPE_CHECKING:
-    with contextlib.suppress(ImportError):
-        from torch.jit.annotations import BroadcastingList1, BroadcastingList2, BroadcastingList3
+# To TorchScript this is the first again. Eager code also takes a padding's name.
+BroadcastingList01: TypeAlias = Entry | Sequence[Entry] | str
 
-__all__ = ["BroadcastingList1", "BroadcastingList2", "BroadcastingList3", "note_size", "overload"]
+if TYPE_CHECKING:
+    Lengths: TypeAlias = Sequence[int]
+else:
+    Lengths = list[int]
+
+
+def scripted_size(size: list[int] | None, input: torch.Tensor) -> list[int] | None:
+    """One length stands for all spatial axes."""
+    return size * (input.dim() - 2) if size is not None and len(size) == 1 else size
+
+
+def scripted_scales(scales: list[float] | None, input: torch.Tensor) -> list[float] | None:
+    return scales * (input.dim() - 2) if scales is not None and len(scales) == 1 else scales
 
 
 def note_size(size: Any) -> None:

@@ -1,12 +1,12 @@
 """The samplers: one for a grid of points, and the three warps that store none."""
 
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from torch import Tensor
 
-from torch_phi._eager import call, is_sequence
-from torch_phi._torchscript import BroadcastingList1, note_size
+from torch_phi._eager import call, is_sequence, recorded_by_fx
+from torch_phi._torchscript import BroadcastingList1, note_size, scripted_size
 
 
 def split_fill(fill: Any) -> tuple[Any, Any]:
@@ -49,10 +49,22 @@ def grid_sample(
         return call(torch.ops.phi.grid_sampler, (*first, one, pixel_coords, backend, each))
 
 
+def warp_eagerly(function: Any, *arguments: Any) -> Tensor:
+    input, matrix, size, *rule, fill, pixel_coords, antialias = arguments
+    if hasattr(size, "__index__") and not is_sequence(size):
+        if (proxy := recorded_by_fx(function, *arguments)) is not None:
+            return proxy
+        size = [size] * (input.dim() - 2)
+    note_size(size)
+    one, each = split_fill(fill)
+    operator = getattr(torch.ops.phi, function.__name__)
+    return call(operator, (input, matrix, size, *rule, one, pixel_coords, antialias, each))
+
+
 def affine_warp(
     input: Tensor,
     theta: Tensor,
-    size: list[int] | None = None,
+    size: Optional[BroadcastingList1[int]] = None,
     mode: str = "bilinear",
     padding_mode: str = "zeros",
     align_corners: bool | None = False,
@@ -66,30 +78,29 @@ def affine_warp(
         input: ``[N, C, *spatial]``, with D = 1, 2 or 3 spatial axes.
         theta: ``[N, D, D + 1]``. It maps **output to input**, x first, in coordinates that run from
             -1 to 1 across each image.
-        size: the output's spatial size, and by default the input's.
+        size: the output's (D, H, W), or one length for all axes. By default it is the input's.
         pixel_coords: whether ``theta`` is in pixels, with centres at whole numbers. That is
             OpenCV's matrix under ``WARP_INVERSE_MAP``; invert one that is meant without that flag.
         antialias: whether the linear or cubic filter widens where the image shrinks.
 
-    The other arguments are those of :func:`grid_sample`.
+    The other arguments are those of :func:`grid_sample`. Returns ``[N, C, *size]``.
 
     >>> one_to_the_right = torch.tensor([[[1.0, 0, -1], [0, 1, 0]]])
     >>> affine_warp(torch.tensor([[[[1.0, 2, 3]]]]), one_to_the_right, pixel_coords=True)
     tensor([[[[0., 1., 2.]]]])
     """
-    first = (input, theta, size, mode, padding_mode, align_corners)
+    rule = (mode, padding_mode, align_corners)
     if torch.jit.is_scripting():
-        return torch.ops.phi.affine_warp(*first, 0.0, pixel_coords, antialias, fill)
+        first = (input, theta, scripted_size(size, input))
+        return torch.ops.phi.affine_warp(*first, *rule, 0.0, pixel_coords, antialias, fill)
     else:
-        note_size(size)
-        one, each = split_fill(fill)
-        return call(torch.ops.phi.affine_warp, (*first, one, pixel_coords, antialias, each))
+        return warp_eagerly(affine_warp, input, theta, size, *rule, fill, pixel_coords, antialias)
 
 
 def perspective_warp(
     input: Tensor,
     matrix: Tensor,
-    size: list[int] | None = None,
+    size: Optional[BroadcastingList1[int]] = None,
     mode: str = "bilinear",
     padding_mode: str = "zeros",
     align_corners: bool | None = False,
@@ -99,19 +110,21 @@ def perspective_warp(
 ) -> Tensor:
     """:func:`affine_warp` with a homography, ``[N, D + 1, D + 1]``, from **output to input**.
 
-    Its last row gives each point's divisor. Where that is 0, the point lies outside.
+    It takes (x, y, 1) in coordinates from -1 to 1, or with ``pixel_coords`` in pixels, as OpenCV's
+    ``WARP_INVERSE_MAP`` does. Its last row gives the divisor. Where that is 0, a point is outside.
 
     >>> receding = torch.tensor([[[1.0, 0], [0.5, 1]]])  # x reads x / (x / 2 + 1)
     >>> perspective_warp(torch.tensor([[[0.0, 3, 6]]]), receding, pixel_coords=True)
     tensor([[[0., 2., 3.]]])
     """
-    first = (input, matrix, size, mode, padding_mode, align_corners)
+    rule = (mode, padding_mode, align_corners)
     if torch.jit.is_scripting():
-        return torch.ops.phi.perspective_warp(*first, 0.0, pixel_coords, antialias, fill)
+        first = (input, matrix, scripted_size(size, input))
+        return torch.ops.phi.perspective_warp(*first, *rule, 0.0, pixel_coords, antialias, fill)
     else:
-        note_size(size)
-        one, each = split_fill(fill)
-        return call(torch.ops.phi.perspective_warp, (*first, one, pixel_coords, antialias, each))
+        return warp_eagerly(
+            perspective_warp, input, matrix, size, *rule, fill, pixel_coords, antialias
+        )
 
 
 def flow_warp(
@@ -124,7 +137,7 @@ def flow_warp(
     """Output pixel p reads ``input`` at p + flow(p).
 
     ``flow`` is ``[N, D, *out]``, in pixels. Its channel 0 runs along W, 1 along H and 2 along D.
-    The other arguments are those of :func:`grid_sample`.
+    The other arguments are those of :func:`grid_sample`. Returns ``[N, C, *out]``.
 
     >>> flow_warp(torch.tensor([[[1.0, 2, 3]]]), torch.ones(1, 1, 3))
     tensor([[[2., 3., 0.]]])

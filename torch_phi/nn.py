@@ -38,6 +38,10 @@ __all__ = [
 ]
 
 
+def _as_lengths(size: Any) -> Any:
+    return list(size) if is_sequence(size) else size
+
+
 def _as_floats(fill: Any) -> Any:
     return [float(value) for value in fill] if is_sequence(fill) else float(fill)
 
@@ -101,7 +105,7 @@ class GridSample(_Shim):
 class _MatrixWarp(_Shim):
     def __init__(
         self,
-        size: Sequence[int] | None = None,
+        size: int | Sequence[int] | None = None,
         mode: str = "bilinear",
         padding_mode: str = "zeros",
         align_corners: bool | None = False,
@@ -110,7 +114,7 @@ class _MatrixWarp(_Shim):
         antialias: bool = False,
     ) -> None:
         super().__init__()
-        self.size = None if size is None else list(size)
+        self.size = _as_lengths(size)
         self.mode = mode
         self.padding_mode = padding_mode
         self.align_corners = align_corners
@@ -198,16 +202,11 @@ class Upsample(torch.nn.Upsample):
         )
 
     def _forward_as_stock(self, input: Tensor) -> Tensor:
-        size, scale = self.size, self.scale_factor
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only a whole branch)
+            if not is_served(input):
+                return super().forward(input)
         options = (self.mode, self.align_corners, self.recompute_scale_factor, False)
-        if torch.jit.is_scripting():
-            sizes = [size] * (input.dim() - 2) if isinstance(size, int) else size
-            scales = [scale] * (input.dim() - 2) if isinstance(scale, float) else scale
-            return torch.ops.phi._interpolate_as_stock(input, sizes, scales, *options)
-        elif is_served(input):
-            return interpolate_as_stock(input, size, scale, *options)
-        else:
-            return super().forward(input)
+        return interpolate_as_stock(input, self.size, self.scale_factor, *options)
 
 
 class Flatten(_Shim):

@@ -27,6 +27,11 @@ def fuse(model: Model, int16: bool = False) -> Model:
     norm and activation after it. With ``int16``, 2-D filters are quantized. In an
     ``ExportedProgram`` such layers merge wherever they are, and ``affine_grid`` into
     ``grid_sample`` becomes one warp.
+
+    >>> model = nn.Sequential(nn.ConvTranspose2d(8, 4, 2, 2), nn.BatchNorm2d(4), nn.ReLU()).eval()
+    >>> x = torch.rand(1, 8, 9, 9)
+    >>> torch.allclose(fuse(model)(x), model(x), atol=1e-5)
+    True
     """
     if isinstance(model, torch.export.ExportedProgram):
         if int16:

@@ -1,6 +1,7 @@
 """Export to ONNX, with standard operators only. It needs ``onnx`` and ``onnxscript``."""
 
 import operator
+import os
 from typing import Any
 
 import torch
@@ -10,22 +11,46 @@ __all__ = ["export"]
 OPSET = 20  # the first with GridSample for volumes
 
 
-def export(*args: Any, **kwargs: Any) -> Any:
-    """``torch.onnx.export``, with its arguments, for models that use torch_phi's operators."""
+def export(
+    model: torch.nn.Module | torch.export.ExportedProgram,
+    args: tuple[Any, ...] = (),
+    f: str | os.PathLike[str] | None = None,
+    *,
+    dynamic_shapes: Any = None,
+    opset_version: int | None = OPSET,
+    **options: Any,
+) -> Any:
+    """``torch.onnx.export``, for models that use torch_phi's operators.
+
+    Args:
+        args: an example of the model's inputs.
+        f: the file to write, if any.
+        dynamic_shapes: the axes that stay open, as ``torch.export.export`` takes them.
+        opset_version: 20 or later.
+        options: any other keyword of ``torch.onnx.export``.
+
+    Returns:
+        A ``torch.onnx.ONNXProgram``.
+
+    >>> layer = torch_phi.nn.Upsample(scale_factor=2).eval()
+    >>> program = export(layer, (torch.rand(1, 3, 4, 4),), verbose=False)
+    >>> program(torch.rand(1, 3, 4, 4))[0].shape
+    torch.Size([1, 3, 8, 8])
+    """
     # These import onnxscript, which is slow.
     from torch_phi.onnx import _conv, _fused_sampling, _resize, _sampling
 
-    if not kwargs.setdefault("dynamo", True):
+    if not options.setdefault("dynamo", True):
         raise ValueError("torch_phi.onnx.export needs dynamo=True, the torch.export-based exporter")
-    kwargs["opset_version"] = kwargs.get("opset_version") or OPSET
-    if kwargs["opset_version"] < OPSET:
+    opset_version = opset_version or OPSET
+    if opset_version < OPSET:
         raise ValueError(
             f"torch_phi.onnx.export needs an opset_version of at least {OPSET}, "
-            f"but got {kwargs['opset_version']}"
+            f"but got {opset_version}"
         )
     phi = torch.ops.phi
     # A table of the exporter's own: torch's global one would change torch.compile too.
-    kwargs["custom_translation_table"] = {
+    options["custom_translation_table"] = {
         phi._affine_grid.default: _sampling.affine_grid,
         phi._sample.default: _sampling.sample,
         phi._spline_filter.default: _sampling.spline_filter,
@@ -37,6 +62,8 @@ def export(*args: Any, **kwargs: Any) -> Any:
         operator.mul: _resize.multiply,
         phi._conv_transpose.default: _conv.conv_transpose,
         phi._conv_transpose_measured.default: _conv.conv_transpose_measured,
-        **(kwargs.get("custom_translation_table") or {}),
+        **(options.get("custom_translation_table") or {}),
     }
-    return torch.onnx.export(*args, **kwargs)
+    return torch.onnx.export(
+        model, args, f, dynamic_shapes=dynamic_shapes, opset_version=opset_version, **options
+    )

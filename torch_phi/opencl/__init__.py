@@ -28,6 +28,9 @@ def grid_sample(
     """``functional.grid_sample`` of a float32 or float16 CPU image ``[N, C, H, W]``, for inference.
 
     ``device`` is one of :func:`devices`, its index, or part of its name. The default is the first.
+
+    >>> grid_sample(torch.tensor([[[[0.0, 4]]]]), torch.zeros(1, 1, 1, 2))
+    tensor([[[[2.]]]])
     """
     _check(input, grid, mode, padding_mode)
     like = functional.grid_sample(input.to("meta"), grid.to("meta"))  # the CPU operator's checks

@@ -82,7 +82,15 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Tensor:
-    """``paddle.nn.functional.conv2d_transpose``. ``dilation`` comes before ``groups``."""
+    """``paddle.nn.functional.conv2d_transpose``. ``dilation`` comes before ``groups``.
+
+    ``x`` is ``[N, C, H, W]`` or as ``data_format`` says, and ``weight``
+    ``[C, outputs / groups, kH, kW]``.
+
+    >>> x, weight = torch.rand(1, 5, 5, 8), torch.rand(8, 2, 3, 3)
+    >>> conv2d_transpose(x, weight, stride=2, padding="SAME", data_format="NHWC").shape
+    torch.Size([1, 9, 9, 2])
+    """
     given = Geometry(x, weight, stride, padding, dilation, data_format)
     extra = pair("output_padding", output_padding)
     if output_size is not None:
@@ -120,6 +128,10 @@ def fused_conv2d_transpose(
 
     As there, only ``act_type="relu"`` is an activation, the output's size may be any, and the
     second result has six slots. Each holds max|out|.
+
+    >>> x, quantized = torch.ones(1, 1, 1, 1), functional.quantize_filter(torch.ones(1, 1, 1, 2))
+    >>> fused_conv2d_transpose(x, None, *quantized, *[None] * 10)
+    (tensor([[[[1., 1.]]]]), tensor([1., 1., 1., 1., 1., 1.]))
     """
     algorithm = (padding_algorithm or "EXPLICIT").upper()
     padding = (paddings or 0) if algorithm == "EXPLICIT" else algorithm

@@ -73,7 +73,14 @@ def interpolate(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """``paddle.nn.functional.interpolate``."""
+    """``paddle.nn.functional.interpolate``.
+
+    ``x`` is ``[N, C, *spatial]``, or has its channels last if ``data_format`` says so. With
+    ``align_mode=1``, output j of a linear mode reads position j x ratio.
+
+    >>> interpolate(torch.tensor([[[0.0, 4]]]), [4], mode="linear", align_mode=1)
+    tensor([[[0., 2., 4., 4.]]])
+    """
     mode = mode.lower()
     check_choice(OP, "mode", mode, ("bilinear", "bicubic") if antialias else MODES)
     filter, dims = MODES[mode]

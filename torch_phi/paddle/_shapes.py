@@ -16,17 +16,29 @@ DTYPES = {
 
 
 def flatten(x: Tensor, start_axis: int = 0, stop_axis: int = -1, name: str | None = None) -> Tensor:
-    """``paddle.flatten``."""
+    """``paddle.flatten``.
+
+    >>> flatten(torch.ones(2, 3, 4), start_axis=1).shape
+    torch.Size([2, 12])
+    """
     return functional.flatten(x, start_axis, stop_axis)
 
 
 def reshape(x: Tensor, shape: Lengths, name: str | None = None) -> Tensor:
-    """``paddle.reshape``. A 0 keeps x's length on that axis."""
+    """``paddle.reshape``. A 0 keeps x's length on that axis.
+
+    >>> reshape(torch.ones(2, 3, 4), torch.tensor([0, -1])).shape
+    torch.Size([2, 12])
+    """
     return functional.reshape(x, lengths("reshape", "shape", shape))
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
-    """``paddle.cast``. ``dtype`` is a name, or a type of torch's or NumPy's."""
+    """``paddle.cast``. ``dtype`` is a name, or a type of torch's or NumPy's.
+
+    >>> cast(torch.ones(1), "int32")
+    tensor([1], dtype=torch.int32)
+    """
     if not isinstance(dtype, torch.dtype):
         name = getattr(dtype, "__name__", str(dtype))
         check_choice("cast", "dtype", name, DTYPES)
