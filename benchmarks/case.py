@@ -48,14 +48,6 @@ def smooth_flow(shape: Shape) -> Tensor:
     return F.interpolate(coarse, size, mode="bilinear" if len(size) == 2 else "trilinear")
 
 
-def flow_to_grid(flow: Tensor) -> Tensor:
-    """The usual recipe: meshgrid, add and normalise."""
-    size = flow.shape[2:]
-    axes = torch.meshgrid(*(torch.arange(n, device=flow.device) for n in size), indexing="ij")
-    moved = [(2 * (axes[-1 - d] + flow[:, d]) + 1) / size[-1 - d] - 1 for d in range(len(size))]
-    return torch.stack(moved, -1)
-
-
 def with_backward(forward: Function, inputs: list[Tensor], upstream: Tensor) -> Run:
     leaves = [tensor.detach().requires_grad_() for tensor in inputs]
     return lambda: torch.autograd.grad(forward(*leaves), leaves, upstream)[0]

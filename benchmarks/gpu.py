@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.case import OURS, STOCK, Function, Run, Shape, flow_to_grid, rotations, smooth_flow
+from benchmarks.case import OURS, STOCK, Function, Run, Shape, rotations, smooth_flow
 from torch_phi import functional as phi
+from torch_phi._check.recipes import flow_to_grid
 
 Work = tuple[list[Tensor], Function, Function]  # the inputs, our function and stock's
 

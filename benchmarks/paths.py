@@ -7,9 +7,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from benchmarks.case import Run, Shape, flow_to_grid, image, rotations, smooth_flow
+from benchmarks.case import Run, Shape, image, rotations, smooth_flow
 from benchmarks.timing import keep_freed_memory, median_seconds
 from torch_phi import functional as phi
+from torch_phi._check.recipes import flow_to_grid
 
 
 @contextlib.contextmanager

@@ -10,9 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.case import Function, flow_to_grid, image, rotations
+from benchmarks.case import Function, image, rotations
 from torch_phi import functional as phi
 from torch_phi import nn
+from torch_phi._check.recipes import flow_to_grid
 
 MOST_ELEMENTS = 6e7  # ten HD photos
 FULL = [torch.float32] * 4 + [torch.float64]

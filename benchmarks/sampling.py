@@ -16,7 +16,6 @@ from benchmarks.case import (
     Function,
     Shape,
     Table,
-    flow_to_grid,
     image,
     rotations,
     smooth_flow,
@@ -24,6 +23,7 @@ from benchmarks.case import (
 )
 from torch_phi import functional as phi
 from torch_phi import opencl
+from torch_phi._check.recipes import flow_to_grid
 
 ONNX_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
 OPENCV_MODES = {"bilinear": cv2.INTER_LINEAR, "nearest": cv2.INTER_NEAREST}

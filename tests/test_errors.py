@@ -99,6 +99,7 @@ OURS = [
     (lambda: phi.interpolate(X.long(), 3, mode="bspline"), "input must be .* got Long"),
     (lambda: phi.flow_warp(X, X[:, :2], "nearest", "constant", [1, 2]), "one for each channel"),
     (lambda: phi.flow_warp(X.byte(), X[:, :2], "label", "constant", [1, 2, -1]), "from 0 to 255"),
+    (lambda: phi.flow_warp(X, X[:, :2], "bspline", "constant", math.nan), "needs a finite fill"),
     (lambda: phi.affine_warp(X, THETA, [3]), "size must have one entry"),
     (lambda: phi.affine_warp(X, THETA, [3, 0]), "size must be at least 1"),
     (lambda: phi.affine_warp(X, THETA, [HUGE, HUGE]), "too large"),

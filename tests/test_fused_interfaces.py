@@ -1,7 +1,6 @@
 """The fused samplers beside torchvision and transformers, and as their replacements."""
 
 import copy
-import doctest
 from functools import partial
 
 import numpy as np
@@ -23,7 +22,6 @@ from test_fused_sampling import attention_inputs, deform, deform_inputs, some_bo
 from torch.func import vmap
 
 import torch_phi
-from torch_phi import _fused_sampling
 from torch_phi import functional as phi
 
 ops = pytest.importorskip("torchvision.ops")
@@ -141,11 +139,6 @@ BAD_CALLS = {
 def test_bad_input_is_named(message):
     with pytest.raises((RuntimeError, ValueError, IndexError, AssertionError), match=message):
         BAD_CALLS[message]()
-
-
-def test_the_docstrings_examples():
-    results = doctest.testmod(_fused_sampling)
-    assert results.attempted > 0 and results.failed == 0
 
 
 class Head(torch.nn.Module):

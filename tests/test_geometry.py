@@ -235,6 +235,14 @@ def test_an_upright_antialiased_warp_is_the_antialiased_resize(device, mode):
     assert_rounded(out[..., 2:-2, 2:-2], expected[..., 2:-2, 2:-2])
 
 
+@pytest.mark.parametrize(("zoom", "size"), [((260, 1), (4, 900)), ((30, 30), (150, 150))])
+def test_a_large_canvas_changes_no_antialiased_pixel(device, zoom, size):
+    image, theta = random((1, 1, *size)).to(device), torch.eye(2, 3) * torch.tensor(zoom)[:, None]
+    shrink = partial(phi.affine_warp, image, theta[None].to(device), pixel_coords=True)
+    small, large = (shrink(each, antialias=True) for each in ([3, 3], size))
+    torch.testing.assert_close(large[..., :3, :3], small)
+
+
 @pytest.mark.parametrize("antialias", [False, True])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
 def test_a_point_on_the_horizon_lies_outside(device, antialias, dtype):

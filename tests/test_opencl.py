@@ -1,5 +1,6 @@
 """The OpenCL image sampler, on a GPU, or else in the Oclgrind simulator."""
 
+import doctest
 import math
 import sys
 
@@ -91,3 +92,8 @@ def test_refusals_say_what_to_do(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     with pytest.raises(ImportError, match="pip install pyopencl"):
         devices.__wrapped__()
+
+
+def test_the_docstrings_examples():
+    for module in (opencl, opencl._runtime):
+        assert doctest.testmod(module) == (0, 1)

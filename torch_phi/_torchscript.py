@@ -1,7 +1,7 @@
 """What the wrappers need in order to be scripted and traced."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Optional, TypeAlias, TypeVar
 
 import torch
 
@@ -18,13 +18,17 @@ else:
     Lengths = list[int]
 
 
-def scripted_size(size: list[int] | None, input: torch.Tensor) -> list[int] | None:
-    """One length stands for all spatial axes."""
-    return size * (input.dim() - 2) if size is not None and len(size) == 1 else size
+def scripted_size(size: Optional[BroadcastingList1[int]], input: torch.Tensor) -> list[int] | None:
+    """One length stands for all spatial axes. In TorchScript, `size` has become a list."""
+    given: list[int] | None = size  # type: ignore[assignment]
+    return given * (input.dim() - 2) if given is not None and len(given) == 1 else given
 
 
-def scripted_scales(scales: list[float] | None, input: torch.Tensor) -> list[float] | None:
-    return scales * (input.dim() - 2) if scales is not None and len(scales) == 1 else scales
+def scripted_scales(
+    scales: Optional[BroadcastingList1[float]], input: torch.Tensor
+) -> list[float] | None:
+    given: list[float] | None = scales  # type: ignore[assignment]
+    return given * (input.dim() - 2) if given is not None and len(given) == 1 else given
 
 
 def note_size(size: Any) -> None:

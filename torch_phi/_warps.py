@@ -11,7 +11,9 @@ from torch_phi._torchscript import BroadcastingList1, note_size, scripted_size
 
 def split_fill(fill: Any) -> tuple[Any, Any]:
     """The operators' `fill` and `fills`."""
-    return (0.0, list(fill)) if not isinstance(fill, float) and is_sequence(fill) else (fill, None)
+    if isinstance(fill, float) or not is_sequence(fill):
+        return fill, None
+    return 0.0, [float(value) for value in fill]
 
 
 def grid_sample(

@@ -26,14 +26,18 @@ PHI_INLINE L footprint_width(const Geometry<Real>& geometry, const PixelMap<Real
   return Arithmetic<L>::square_root(squares);
 }
 
-// Near a horizon, or for a vast matrix, a footprint could be of any size. One whose widths have a
-// product past `area` is cut down to `width`, which bounds the work of a call.
+// Near a horizon, or for a vast matrix, a footprint could be of any size. These bound a call's
+// work.
 template <class Real>
 struct FootprintLimit {
-  Real area, width;
+  static constexpr Real kWidest = 1 << 18;
+  Real area;   // the product of a point's widths
+  Real width;  // no axis is cut to less
 
-  FootprintLimit(int rank, double image_pixels, double points)
-      : area(clamp(16 * image_pixels / points, 256, 1 << 28)), width(std::pow(area, 1.0 / rank)) {}
+  // Unless the padding repeats the image, few of the points with a wide footprint can reach it.
+  FootprintLimit(Padding padding, int rank, double image_pixels, double points)
+      : area(clamp(16 * image_pixels / points, padding <= Padding::Border ? 16384 : 1024, 1 << 28)),
+        width(smaller<Real>(std::pow(area, 1.0 / rank), kWidest)) {}
 };
 
 // Where a point's taps lie along one axis.
@@ -54,14 +58,18 @@ PHI_INLINE void find_spans(const Geometry<RealOf<L>>& geometry, int rank,
   const Real radius = geometry.rule.taps() / 2;
   L area = one, zero_or_nan{};
   for (int a = 0; a < rank; ++a) {
-    spans[a].width = width[a] > Real(kPlainWidth) ? width[a] : one;
+    const Real widest = clamp(2 * geometry.image[a].size, limit.width, limit.kWidest);
+    spans[a].width = width[a] > Real(kPlainWidth) ? smaller(width[a], splat<L>(widest)) : one;
     area *= spans[a].width;
     zero_or_nan += position[a] * L{};
   }
   for (int a = 0; a < rank; ++a) {
     WideSpan<L>& span = spans[a];
     const ImageAxis<Real>& axis = geometry.image[a];
-    span.width = area > limit.area ? smaller(span.width, splat<L>(limit.width)) : span.width;
+    if (!Arithmetic<L>::all(area <= limit.area)) {
+      const L allowed = larger(span.width * (limit.area / area), splat<L>(limit.width));
+      span.width = smaller(span.width, allowed);
+    }
     span.centre = position[a];
     span.centre_gain = zero_or_nan == L{} ? one : L{};
     if (padding <= Padding::Border) {

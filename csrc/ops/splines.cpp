@@ -68,6 +68,10 @@ SplineCoefficients spline_coefficients(const char* op, const Tensor& image, Samp
   check_blendable(op, image);
   check_fill(op, fill, image);
   check_image_shape(op, image.sym_sizes());
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  TORCH_CHECK_VALUE(is_finite(fill.value) &&
+                        std::all_of(fill.of_channels.begin(), fill.of_channels.end(), is_finite),
+                    op, ": mode 'bspline' needs a finite fill, since the spline passes through it");
   const bool is_double = image.scalar_type() == at::kDouble;
   const Tensor wide = image.to(is_double ? at::kDouble : at::kFloat);
   if (rule.padding > Padding::Border) {

@@ -108,8 +108,6 @@ def check() -> bool:
         rows = [row(trial) for trial in tqdm(trials(), "checking", unit="call", leave=False)]
     print(markdown([COLUMNS, *rows]))
     failures = sum(each[-1] != "ok" for each in rows)
-    print(
-        "\nErrors are relative means, against torch in float64. Speed-ups are over torch in float32."
-    )
+    print("\nErrors are relative means, against float64. Speed-ups are over torch in float32.")
     print(f"{failures} of {len(rows)} checks failed." if failures else "All checks passed.")
     return failures == 0

@@ -39,7 +39,9 @@ def shared(name: str, function: str, inputs: list[Tensor], **options: Any) -> Ca
 def sampling() -> Iterator[Case]:
     image, volume = smooth(2, 3, 200, 240), smooth(1, 1, 40, 48, 56)
     flow, size = 9 * smooth(2, 2, 200, 240) - 4, image.shape[2:]
-    matrix = torch.tensor([[0.9, 0.1, 0.05], [-0.1, 0.9, -0.02], [3e-4, -2e-4, 1]]).repeat(2, 1, 1)
+    matrix = torch.tensor(
+        [[0.913, 0.107, 0.051], [-0.093, 0.887, -0.023], [3e-4, -2e-4, 1]]
+    ).repeat(2, 1, 1)
     theta, grid = matrix[:, :2].clone(), recipes.flow_to_grid(flow)
     yield shared("affine_grid", "affine_grid", [theta], size=image.shape, align_corners=False)
     for mode in ("bilinear", "nearest", "bicubic"):
@@ -53,13 +55,13 @@ def sampling() -> Iterator[Case]:
         phi.affine_warp,
         lambda x, theta: recipes.sample(x, F.affine_grid(theta, list(x.shape), False)),
     )
+    shrink: dict[str, Any] = {"size": 70, "mode": "bilinear", "antialias": True}
+    inside = slice(1, -1)  # at the edges, a warp reads its padding
     yield Case(
         "affine_warp, antialias",
         [image],
-        lambda x: phi.affine_warp(
-            x, torch.eye(2, 3, device=x.device)[None], [70, 80], antialias=True
-        )[..., 1:-1, 1:-1],
-        lambda x: F.interpolate(x, [70, 80], mode="bilinear", antialias=True)[..., 1:-1, 1:-1],
+        lambda x: phi.affine_warp(x, torch.eye(2, 3).to(x)[None], **shrink)[..., inside, inside],
+        lambda x: F.interpolate(x, **shrink)[..., inside, inside],
     )
     yield Case(
         "perspective_warp",
@@ -116,7 +118,7 @@ def convolution() -> Iterator[Case]:
     yield Case(
         "conv_transpose2d_int16",
         [image, *phi.quantize_filter(torch.randn(32, 16, 4, 4))],
-        lambda *inputs: phi.conv_transpose2d_int16(*inputs, stride=2)[0],
+        lambda x, levels, largest: phi.conv_transpose2d_int16(x, levels, largest, stride=2)[0],
         lambda x, levels, largest: F.conv_transpose2d(x, levels * (largest / 32767), stride=2),
         has_gradients=False,
     )

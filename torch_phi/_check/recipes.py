@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -34,8 +33,8 @@ def homography_to_grid(matrix: Tensor, image_size: Sequence[int], size: Sequence
     return normalised(mapped[..., :-1] / mapped[..., -1:], image_size).unflatten(1, size)
 
 
-def sample(x: Tensor, grid: Tensor, *options: Any) -> Tensor:
-    return F.grid_sample(x, grid, *options, align_corners=False)
+def sample(x: Tensor, grid: Tensor, padding_mode: str = "zeros") -> Tensor:
+    return F.grid_sample(x, grid, padding_mode=padding_mode, align_corners=False)
 
 
 def spline_zoom(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -78,9 +77,7 @@ def roi_align(x: Tensor, corners: Tensor, bins: int, samples: int) -> Tensor:
     steps = (pixel_places([bins * samples] * 2, x) + 0.5) / (bins * samples)
     first, last = corners[:, None, None].chunk(2, -1)
     grid = normalised(first + steps * (last - first) - 0.5, x.shape[2:])
-    return F.avg_pool2d(
-        sample(x.expand(len(grid), -1, -1, -1), grid, "bilinear", "border"), samples
-    )
+    return F.avg_pool2d(sample(x.expand(len(grid), -1, -1, -1), grid, "border"), samples)
 
 
 def deform_conv2d(x: Tensor, offset: Tensor, weight: Tensor) -> Tensor:

@@ -26,7 +26,11 @@ def pyopencl() -> Any:
 
 @functools.cache
 def devices() -> tuple[Any, ...]:
-    """The ``pyopencl.Device`` objects that support images, GPUs first."""
+    """The ``pyopencl.Device`` objects that support images, GPUs first.
+
+    >>> all(device.image_support for device in devices())
+    True
+    """
     cl = pyopencl()
     try:
         found = [device for platform in cl.get_platforms() for device in platform.get_devices()]

@@ -6,7 +6,7 @@ template <class Real>
 FootprintPlan<Real>::FootprintPlan(const Sampling& job, const Geometry<Real>& geometry)
     : job_(job),
       geometry_(geometry),
-      limit_(job.rank, job.image.pixels(), job.values.size[0]),
+      limit_(job.rule.padding, job.rank, job.image.pixels(), job.values.size[0]),
       centres_(new Points<Real>),
       widths_(new Points<Real>) {
   along_[1].resize(1);  // a signal's only row

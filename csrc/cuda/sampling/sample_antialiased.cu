@@ -153,7 +153,7 @@ void visit_arithmetic(const Sampling& job, Visitor visitor) {
 
 template <class Real>
 FootprintLimit<Real> limit_of(const Sampling& job) {
-  return {job.rank, 1.0 * job.image.pixels(), 1.0 * job.values.size[0]};
+  return {job.rule.padding, job.rank, 1.0 * job.image.pixels(), 1.0 * job.values.size[0]};
 }
 
 template <class Real>
