@@ -12,6 +12,7 @@ from benchmarks import peers
 from benchmarks.case import OURS, STOCK, Case, Run, Shape, Table, image, rotations
 from benchmarks.sampling import stock_sample
 from torch_phi import functional as phi
+from torch_phi._check import recipes
 
 
 def keystone(image_size: Shape, size: list[int]) -> Tensor:
@@ -23,10 +24,7 @@ def keystone(image_size: Shape, size: list[int]) -> Tensor:
 
 
 def stock_perspective(x: Tensor, matrix: Tensor, size: list[int]) -> Tensor:
-    """kornia's recipe."""
-    rows, columns = torch.meshgrid(*(torch.arange(float(n)) for n in size), indexing="ij")
-    mapped = torch.stack([columns, rows, torch.ones_like(rows)], -1) @ matrix[0].T.float()
-    grid = (2 * mapped[..., :2] / mapped[..., 2:] + 1) / torch.tensor(x.shape[:1:-1]) - 1
+    grid = recipes.homography_to_grid(matrix.float(), x.shape[2:], size)
     out = stock_sample(x.float(), grid.expand(len(x), -1, -1, -1))
     return out.round().byte() if x.dtype == torch.uint8 else out
 
@@ -78,17 +76,12 @@ def spline_rotation(shape: Shape) -> Case:
 
 def labels(shape: Shape, size: list[int], grain: int) -> Case:
     """14 organs, each in blobs about `grain` voxels across."""
-    mode = "bilinear" if len(shape) == 2 else "trilinear"
+    mode = recipes.linear_mode(len(shape))
     scores = torch.rand(1, 14, *(-(-n // grain) for n in shape))
     x = phi.resize_argmax(scores, list(shape), mode)[:, None].byte()
-
-    def recipe() -> Tensor:
-        one_hot = torch.zeros(1, 14, *shape).scatter_(1, x.long(), 1)
-        return F.interpolate(one_hot, size, mode=mode).argmax(1, keepdim=True)
-
     contenders: dict[str, Run] = {
         OURS: partial(phi.interpolate, x, size, mode="label"),
-        STOCK: recipe,
+        STOCK: partial(recipes.resize_labels, x, size, 14),
     }
     return Case([x], contenders, tolerance=2e-2)
 

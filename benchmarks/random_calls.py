@@ -1,4 +1,4 @@
-"""Random calls of every operator, each with what a user of stock torch would run instead."""
+"""Random calls of the operators that torch has too, and of the plain warps."""
 
 import math
 import random
@@ -13,7 +13,7 @@ from torch import Tensor
 from benchmarks.case import Function, image, rotations
 from torch_phi import functional as phi
 from torch_phi import nn
-from torch_phi._check.recipes import flow_to_grid
+from torch_phi._check.recipes import flow_to_grid, linear_mode
 
 MOST_ELEMENTS = 6e7  # ten HD photos
 FULL = [torch.float32] * 4 + [torch.float64]
@@ -37,7 +37,11 @@ class Call:
     module: torch.nn.Module | None = None
     held: int = 0  # how many of the last tensors the module holds itself
     differentiable: bool = True
-    in_stock: bool = False  # whether `stock` is the one function that override() replaces
+    in_stock: bool = False  # whether `stock` is the one function that enable() replaces
+    layers: torch.nn.Module | None = None  # torch's own, for fuse()
+    is_torch: bool = True  # whether `stock` can be traced
+    has_plain_operator: bool = True  # whether torch.ops takes `wrapper`'s arguments
+    kind: str = ""  # a row of the summary, if not the operator's
 
 
 def random_layout(x: Tensor) -> Tensor:
@@ -155,19 +159,15 @@ def resizer_inputs(rank: int, dtypes: list[torch.dtype]) -> tuple[Tensor, list[i
     return x, [max(int(n * scale), 2) for n in x.shape[2:]]
 
 
-def linear_mode(rank: int) -> str:
-    return ["linear", "bilinear", "trilinear"][rank - 1]
-
-
 def interpolate() -> Call:
     rank = random.choice([1, 2, 2, 2, 3])
     modes = ["nearest", "nearest-exact", "area", *[linear_mode(rank)] * 2]
-    mode = random.choice(modes + ["bicubic", "bicubic", "lanczos"] * (rank == 2))
-    filtered = rank == 2 and mode not in modes[:3]
+    mode = random.choice(modes + ["bicubic", "bicubic", "lanczos", "inter-area"] * (rank == 2))
+    filtered = rank == 2 and mode not in [*modes[:3], "inter-area"]
     antialias = mode == "lanczos" or (filtered and random.random() < 0.4)
     integers = [torch.uint8] * 2 * (filtered or "nearest" in mode)
     x, size = resizer_inputs(rank, (FULL if antialias else FLOATING) + integers)
-    aligned = mode not in modes[:3] and not antialias and random.random() < 0.3
+    aligned = ("linear" in mode or mode == "bicubic") and not antialias and random.random() < 0.3
     options: dict[str, Any] = {
         "size": size,
         "scale_factor": None,
@@ -184,6 +184,7 @@ def interpolate() -> Call:
         phi.interpolate,
         nn.Upsample(**options),
         in_stock=True,
+        layers=None if antialias else torch.nn.Upsample(*list(options.values())[:-1]),
     )
 
 
@@ -197,52 +198,61 @@ def paddle_interp() -> Call:
     return Call(f"{name}_interp", [x], options, lambda x: F.interpolate(x, size, mode=mode))
 
 
-def random_layer(dtypes: list[torch.dtype]) -> tuple[Tensor, nn.ConvTranspose2d, dict[str, Any]]:
+def random_layer(rank: int, dtypes: list[torch.dtype]) -> tuple[Tensor, Any, dict[str, Any]]:
     """An input, a layer, and the operators' arguments for it."""
-    x = random_image(2, dtypes, MOST_ELEMENTS / 30)
+    most = MOST_ELEMENTS / [0, 30, 30, 500][rank]
+    x = random_image(rank, dtypes, most)
     if x.element_size() == 2:  # which stock convolves very slowly on most CPUs
-        x = random_image(2, [x.dtype], MOST_ELEMENTS / 1000)
+        x = random_image(rank, [x.dtype], most / 30)
     kernel, stride = random.choice([(4, 2), (4, 2), (2, 2), (3, 2), (3, 1), (5, 2), (8, 4), (1, 1)])
     inputs = x.shape[1]
     groups = random.choice([1, 1, 1, 1, inputs, math.gcd(inputs, 4)])
     outputs = inputs if groups > 1 else random.choice([1, 3, max(inputs // 2, 1), inputs, inputs])
     options: dict[str, Any] = {
-        "stride": [stride] * 2,
-        "padding": [(kernel - stride) // 2] * 2,
-        "output_padding": [random.randrange(stride) * (kernel % 2)] * 2,
+        "stride": [stride] * rank,
+        "padding": [(kernel - stride) // 2] * rank,
+        "output_padding": [random.randrange(stride) * (kernel % 2)] * rank,
         "groups": groups,
-        "dilation": [random.choice([1] * 9 + [2])] * 2,
+        "dilation": [random.choice([1] * 9 + [2])] * rank,
         "activation": random.choice([None, None, "relu", *ACTIVATIONS]),
     }
-    return x, nn.ConvTranspose2d(inputs, outputs, kernel, **options, dtype=x.dtype), options
+    kind = getattr(nn, f"ConvTranspose{rank}d")
+    return x, kind(inputs, outputs, kernel, **options, dtype=x.dtype), options
 
 
-def stock_layer(options: dict[str, Any]) -> Function:
+def stock_layer(rank: int, options: dict[str, Any]) -> Function:
     *geometry, activation = options.values()
-    activate = ACTIVATIONS[activation]
-    return lambda *tensors: activate(F.conv_transpose2d(*tensors, *geometry))
+    activate, convolve = ACTIVATIONS[activation], getattr(F, f"conv_transpose{rank}d")
+    return lambda *tensors: activate(convolve(*tensors, *geometry))
 
 
-def conv_transpose2d() -> Call:
-    x, layer, options = random_layer([torch.float32] * 4 + FLOATING)
-    tensors = [x, *layer.parameters()]
-    stock = stock_layer(options)
+def conv_transpose() -> Call:
+    rank = random.choice([1, 2, 2, 2, 3])
+    x, layer, options = random_layer(rank, [torch.float32] * 4 + FLOATING)
+    geometry = {name: value for name, value in options.items() if name != "activation"}
+    sizes = (layer.in_channels, layer.out_channels, layer.kernel_size)
+    layers = torch.nn.Sequential(
+        getattr(torch.nn, f"ConvTranspose{rank}d")(*sizes, **geometry),
+        getattr(torch.nn, f"BatchNorm{rank}d")(layer.out_channels),
+        torch.nn.ReLU(inplace=True),
+    )
     return Call(
-        "conv2d_transpose",
-        tensors,
+        f"conv{rank}d_transpose",
+        [x, *layer.parameters()],
         options,
-        stock,
-        phi.conv_transpose2d,
+        stock_layer(rank, options),
+        getattr(phi, f"conv_transpose{rank}d"),
         layer,
         held=2,
         in_stock=True,
+        layers=layers.to(x.dtype),
     )
 
 
 def conv_transpose2d_int16() -> Call:
-    x, layer, options = random_layer([torch.float32])
+    x, layer, options = random_layer(2, [torch.float32])
     weight, bias = layer.requires_grad_(False).parameters()
-    stock = stock_layer(options)
+    stock = stock_layer(2, options)
     return Call(
         "conv2d_transpose_int16",
         [x, *phi.quantize_filter(weight), bias],
@@ -285,11 +295,7 @@ WEIGHTS: dict[Callable[[], Call], int] = {
     flow_warp: 2,
     interpolate: 10,
     paddle_interp: 1,
-    conv_transpose2d: 6,
+    conv_transpose: 8,
     conv_transpose2d_int16: 1,
     shape_or_type: 1,
 }
-
-
-def random_call() -> Call:
-    return random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]()

@@ -187,11 +187,10 @@ std::optional<Tensor> sample_in_other_terms(Arguments given) {
   const Tensor &input = given[0].toTensor(), &coords = given[1].toTensor();
   SamplerOptions options = SamplerOptions::decode(given[3].toIntVector());
   const bool is_plain = has_own_derivatives(options.rule);
-  if (!is_differentiated(coords) || !input.is_floating_point() || (is_plain && given[5].isNone())) {
-    return {};
-  }
-  const auto size = given[2].isNone() ? std::vector<c10::SymInt>() : given[2].toSymIntVector();
+  if (!is_differentiated(coords) || !input.is_floating_point()) return {};
   const auto fills = given[5].isNone() ? std::vector<double>() : given[5].toDoubleVector();
+  if (is_plain && fills.empty()) return {};
+  const auto size = given[2].isNone() ? std::vector<c10::SymInt>() : given[2].toSymIntVector();
   const Fill fill(given[4].toDouble(), fills);
   check_sample(options, input, coords, size, fill);
   if (!is_plain) {

@@ -210,7 +210,11 @@ Tensor sample_kernel(const Tensor& input, const Tensor& coords, at::OptionalSymI
   if (is_zero_derivative(options)) return out.zero_();
   if (uses_cudnn(options)) {
     // NaN stands for a fill for each channel, so that cuDNN's check refuses it.
-    cudnn::sample(input, coords, options.rule, fills ? NAN : one_fill, out);
+    double other_than_zero = one_fill;  // which cuDNN refuses
+    for (const double value : fill.of_channels) {
+      if (value != 0) other_than_zero = value;
+    }
+    cudnn::sample(input, coords, options.rule, other_than_zero, out);
     return out;
   }
   Device device(input);
