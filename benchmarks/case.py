@@ -32,6 +32,18 @@ def image(shape: Shape, dtype: torch.dtype = torch.float32, channels_last: bool 
     return pixels.movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else pixels
 
 
+def planar(*shape: int) -> Tensor:
+    return image(shape)
+
+
+def interleaved(*shape: int) -> Tensor:
+    return image(shape, channels_last=True)
+
+
+def photo(channels: int, height: int, width: int) -> Tensor:
+    return image((1, channels, height, width), torch.uint8, channels_last=True)
+
+
 def rotations(batch: int, rank: int) -> Tensor:
     """By up to half a radian."""
     angle = torch.linspace(0.5, -0.5, batch) if batch > 1 else torch.tensor([0.3])

@@ -1,4 +1,4 @@
-"""Cases for transposed convolution + bias + ReLU, with each contender's weights prepared ahead."""
+"""Cases for transposed convolution + bias + ReLU, with the peers' weights prepared ahead."""
 
 from collections.abc import Callable
 from functools import partial
@@ -69,6 +69,15 @@ LAYERS: Layers = {
     "text head": ((1, 24, 160, 160), False, (24, 2, 2)),
     "FSRCNN": ((1, 56, 128, 128), False, (1, 9, 3)),
     "depthwise": ((1, 64, 128, 128), False, (64, 4, 2, 64)),
+    "DCGAN, 8x8": ((8, 512, 8, 8), False, (256, 4, 2)),
+    "3x3": ((1, 128, 45, 60), False, (64, 3, 2)),
+    "to RGB, 100x100": ((4, 32, 100, 100), False, (3, 4, 2)),
+    "U-Net, odd size": ((1, 128, 97, 97), False, (64, 2, 2)),
+    "U-Net, channels-last": ((1, 128, 97, 97), True, (64, 2, 2)),
+    "text head, thin": ((1, 16, 200, 300), False, (16, 2, 2)),
+    "FSRCNN x4": ((1, 32, 100, 150), False, (1, 9, 4)),
+    "FCN": ((1, 21, 40, 40), False, (21, 16, 8)),
+    "depthwise, channels-last": ((2, 96, 50, 70), True, (96, 4, 2, 96)),
 }
 SMALL_LAYERS: Layers = {
     "generator, 4x4": ((1, 512, 4, 4), False, (256, 4, 2)),

@@ -1,5 +1,6 @@
 """Times the CUDA kernels beside stock, stock without cuDNN, torch.compile and a plain copy."""
 
+import contextlib
 import itertools
 import statistics
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from benchmarks.case import OURS, STOCK, Function, Run, Shape, rotations, smooth_flow
 from torch_phi import functional as phi
-from torch_phi._check.recipes import flow_to_grid
+from torch_phi._check import recipes
 
 Work = tuple[list[Tensor], Function, Function]  # the inputs, our function and stock's
 
@@ -29,7 +30,7 @@ def warp(x: Tensor) -> Work:
 
 def sample(x: Tensor, mode: str = "bilinear") -> Work:
     """With aligned corners, for which stock takes cuDNN's sampler."""
-    grid = flow_to_grid(smooth_flow(x.shape)).to(x)
+    grid = recipes.flow_to_grid(smooth_flow(x.shape)).to(x)
     return (
         [x, grid],
         partial(phi.grid_sample, mode=mode, align_corners=True),
@@ -57,12 +58,33 @@ def convolve(x: Tensor, outputs: int, groups: int) -> Work:
     )
 
 
+def perspective(x: Tensor) -> Work:
+    def stock(x: Tensor, matrix: Tensor) -> Tensor:
+        return recipes.sample(x, recipes.homography_to_grid(matrix, x.shape[2:], x.shape[2:]).to(x))
+
+    matrix = torch.eye(3) + torch.tensor([[0.1], [0.1], [1e-4]]) * torch.randn(len(x), 3, 3)
+    return [x, matrix.to(x.device)], partial(phi.perspective_warp, pixel_coords=True), stock
+
+
+def attend(x: Tensor) -> Work:
+    """On one level, with 8 heads."""
+    value, levels = x.flatten(2).mT.unflatten(2, (8, -1)).contiguous(), [(x.shape[2], x.shape[3])]
+    points = (*value.shape[:3], 1, 4)
+    return (
+        [value, torch.rand(*points, 2).to(x), torch.rand(points).to(x)],
+        lambda value, *places: phi.deformable_attention(value, levels, *places),
+        lambda value, *places: recipes.deformable_attention(value, levels, *places),
+    )
+
+
 CASES: dict[str, tuple[Shape, Callable[[Tensor], Work]]] = {
     "affine warp": ((256, 3, 224, 224), warp),
     "affine warp 3-D": ((16, 1, 80, 96, 112), warp),
     "bicubic flow": ((128, 3, 224, 224), partial(sample, mode="bicubic")),
     "feature warp": ((32, 64, 96, 128), sample),
     "registration": ((4, 3, 160, 192, 112), sample),
+    "perspective warp": ((16, 3, 720, 1280), perspective),
+    "deformable attention": ((4, 256, 100, 134), attend),
     "nearest x2": ((16, 256, 50, 68), partial(resize, factor=2, mode="nearest")),
     "bilinear x2": ((16, 64, 128, 128), partial(resize, factor=2, mode="bilinear")),
     "antialiased bicubic": ((8, 3, 1080, 1920), partial(resize, factor=0.2, mode="bicubic")),
@@ -99,7 +121,8 @@ def measure(work: Work, backward: bool) -> dict[str, float]:
         times["no cuDNN"] = time(stock)
     if backward:
         torch.use_deterministic_algorithms(True)
-        times["repeatable"] = time(ours)
+        with contextlib.suppress(RuntimeError):  # the fused samplers have no repeatable form
+            times["repeatable"] = time(ours)
         torch.use_deterministic_algorithms(False)
     else:
         torch.compiler.reset()

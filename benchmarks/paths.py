@@ -74,6 +74,7 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "sample_nearest.plan:affine": ("points", lambda: warp(image(GREY, torch.uint8), "nearest")),
     "sample_nearest.copy:pixels": ("elements", lambda: sample(pixels(FEATURES), "nearest")),
     "sample_nearest.copy:words": ("pixels", lambda: warp(pixels(RGB, torch.uint8), "nearest")),
+    "antialias.layout:channels_last_copy": ("in_place", lambda: shrink(image(RGB)[..., ::2])),
     "antialias.vectors:rows": ("none", lambda: shrink(image(RGB))),
     "antialias.vectors:channels": ("none", lambda: shrink(pixels(FEATURES))),
     "scatter.sums:interleaved": ("planar", lambda: backward(sample(image(FEATURES)))),
@@ -125,6 +126,14 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "resize_nearest.planes:as_one_row": (
         "by_rows",
         lambda: resize(image((8, 256, 8, 8)), (16, 16), "nearest"),
+    ),
+    "resize_argmax.vectors:channels": (
+        "pixels",
+        lambda: partial(phi.resize_argmax, pixels(FEATURES), [180, 220]),
+    ),
+    "roi_align.method:direct": (
+        "slabs",
+        lambda: partial(phi.roi_align, image(RGB), [400 * torch.rand(500, 4)], 1, sampling_ratio=2),
     ),
     "convolution.method:winograd": ("direct", lambda: convolve(image((2, 128, 32, 32)), 128)),
     "convolution.method:columns": ("direct", lambda: convolve(image((1, 256, 5, 5)), 128)),

@@ -1,16 +1,8 @@
 """8-bit photos and masks, as data loaders have them: thumbnails, model inputs and rotations."""
 
-import torch
-from torch import Tensor
-
-from benchmarks.case import Table, image
+from benchmarks.case import Table, photo
 from benchmarks.resizing import resize
 from benchmarks.sampling import affine_warp
-
-
-def photo(channels: int, height: int, width: int) -> Tensor:
-    return image((1, channels, height, width), torch.uint8, channels_last=True)
-
 
 PHOTOS: Table = {
     "thumbnail, RGB, Lanczos": lambda: resize(photo(3, 3000, 4000), [300, 400], "lanczos", True),

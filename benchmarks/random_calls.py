@@ -166,7 +166,9 @@ def interpolate() -> Call:
     filtered = rank == 2 and mode not in [*modes[:3], "inter-area"]
     antialias = mode == "lanczos" or (filtered and random.random() < 0.4)
     integers = [torch.uint8] * 2 * (filtered or "nearest" in mode)
-    x, size = resizer_inputs(rank, (FULL if antialias else FLOATING) + integers)
+    x, size = resizer_inputs(
+        rank, (FULL if antialias or mode == "inter-area" else FLOATING) + integers
+    )
     aligned = ("linear" in mode or mode == "bicubic") and not antialias and random.random() < 0.3
     options: dict[str, Any] = {
         "size": size,
@@ -184,6 +186,7 @@ def interpolate() -> Call:
         phi.interpolate,
         nn.Upsample(**options),
         in_stock=True,
+        differentiable=mode != "inter-area",  # in stock
         layers=None if antialias else torch.nn.Upsample(*list(options.values())[:-1]),
     )
 

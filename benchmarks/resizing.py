@@ -11,7 +11,18 @@ from onnx.helper import make_node
 from torch import Tensor
 
 from benchmarks import peers
-from benchmarks.case import OURS, STOCK, Case, Run, Table, image, with_backward
+from benchmarks.case import (
+    OURS,
+    STOCK,
+    Case,
+    Run,
+    Table,
+    image,
+    interleaved,
+    photo,
+    planar,
+    with_backward,
+)
 from torch_phi import functional as phi
 
 OPENCV_MODES = {
@@ -67,23 +78,38 @@ PYRAMID, DECODER, HD = (2, 256, 50, 68), (2, 64, 128, 128), (1, 3, 1080, 1920)
 
 RESIZING: Table = {
     "nearest x2": lambda: enlarge(image(PYRAMID), 2, "nearest"),
-    "nearest x2, channels-last": lambda: enlarge(image(PYRAMID, channels_last=True), 2, "nearest"),
-    "bilinear x4": lambda: enlarge(image((1, 19, 128, 256)), 4, "bilinear"),
+    "nearest x2 of 13x13": lambda: enlarge(planar(8, 512, 13, 13), 2, "nearest"),
+    "nearest x2, channels-last": lambda: enlarge(interleaved(*PYRAMID), 2, "nearest"),
+    "nearest x3": lambda: enlarge(planar(1, 32, 101, 75), 3, "nearest"),
+    "nearest, uint8": lambda: resize(photo(3, 480, 640), [1000, 1333], "nearest"),
     "bilinear x2": lambda: enlarge(image(DECODER), 2, "bilinear"),
-    "bilinear x2, channels-last": lambda: enlarge(
-        image(DECODER, channels_last=True), 2, "bilinear"
-    ),
+    "bilinear x2 of 33x33": lambda: enlarge(planar(4, 128, 33, 33), 2, "bilinear"),
+    "bilinear x2 of 7x7": lambda: enlarge(planar(8, 512, 7, 7), 2, "bilinear"),
+    "bilinear x2, channels-last": lambda: enlarge(interleaved(*DECODER), 2, "bilinear"),
     "bilinear x2, bfloat16": lambda: enlarge(image(DECODER, torch.bfloat16), 2, "bilinear"),
+    "bilinear x4": lambda: enlarge(planar(1, 19, 128, 256), 4, "bilinear"),
+    "bilinear x4, channels-last": lambda: enlarge(interleaved(1, 19, 100, 150), 4, "bilinear"),
+    "bilinear x8": lambda: enlarge(planar(1, 21, 65, 65), 8, "bilinear"),
     "bilinear to 720p": lambda: resize(image(HD), [720, 1280], "bilinear"),
-    "bilinear to 720p, uint8": lambda: resize(
-        image(HD, torch.uint8, True), [720, 1280], "bilinear"
+    "bilinear, shrinking": lambda: resize(planar(2, 3, 900, 1600), [512, 910], "bilinear"),
+    "bilinear, RGB, growing": lambda: resize(
+        interleaved(1, 3, 720, 1280), [1080, 1920], "bilinear"
     ),
+    "bilinear, RGB, shrinking": lambda: resize(
+        interleaved(1, 3, 1200, 1600), [480, 640], "bilinear"
+    ),
+    "bilinear, uint8, to 720p": lambda: resize(photo(*HD[1:]), [720, 1280], "bilinear"),
+    "bilinear, uint8, growing": lambda: resize(photo(3, 480, 640), [800, 1067], "bilinear"),
+    "bilinear, uint8, shrinking": lambda: resize(photo(3, 720, 1280), [384, 683], "bilinear"),
+    "bilinear, uint8, halving": lambda: resize(photo(*HD[1:]), [540, 960], "bilinear"),
+    "antialiased": lambda: resize(planar(4, 3, 375, 500), [256, 341], "bilinear", True),
+    "antialiased, uint8": lambda: resize(photo(3, 375, 500), [224, 224], "bilinear", True),
     "antialiased bicubic": lambda: resize(image(HD), [224, 224], "bicubic", True),
-    "antialiased bicubic, uint8": lambda: resize(
-        image(HD, torch.uint8, True), [224, 224], "bicubic", True
-    ),
-    "bicubic x4": lambda: enlarge(image((1, 3, 270, 480)), 4, "bicubic"),
-    "trilinear x2": lambda: enlarge(image((1, 16, 32, 48, 48)), 2, "trilinear"),
+    "antialiased bicubic, uint8": lambda: resize(photo(*HD[1:]), [224, 224], "bicubic", True),
+    "bicubic x4": lambda: enlarge(planar(1, 3, 270, 480), 4, "bicubic"),
+    "bicubic of 37x37": lambda: resize(planar(1, 384, 37, 37), [64, 48], "bicubic"),
+    "trilinear x2": lambda: enlarge(planar(1, 16, 32, 48, 48), 2, "trilinear"),
+    "trilinear x2, small": lambda: enlarge(planar(2, 32, 12, 20, 20), 2, "trilinear"),
 }
 
 RESIZING_BACKWARD: Table = {

@@ -272,3 +272,10 @@ def test_empty_inputs(device):
         assert out.shape == shape and not out.any()
         assert not any(each.any() for each in gradients(call, inputs, torch.ones_like(out)))
     assert phi.resize_argmax(x[:0].to(device), [8, 8]).shape == (0, 8, 8)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 9])
+def test_labels_of_a_long_signal(device, channels):
+    x = torch.randint(9, (2, channels, 20_000)).float().to(device)
+    expected = reference.interpolate(x, [80_000], mode="linear").argmax(1)
+    assert torch.equal(phi.resize_argmax(x, 80_000, "linear").cpu(), expected)

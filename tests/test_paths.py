@@ -81,6 +81,25 @@ def deform(channels, outputs, groups, offset_groups):
     assert_rounded(deform_conv(geometry, *inputs), exact_deform(geometry, *inputs))
 
 
+def align():
+    boxes = torch.tensor([[1, -2.5, 1, 7, 6.2], [0, 3, 2, 4, 12]])
+    ours, exact = (
+        partial(module.roi_align, boxes=boxes, output_size=(2, 3))
+        for module in (phi, reference_fused)
+    )
+    x = channels_last(random((2, 3, 9, 11)))
+    assert_rounded(ours(x), exact(x))
+    assert_gradients(ours, exact, [x], random((2, 3, 2, 3)))
+
+
+def label(layout, dtype):
+    """With ties, infinities and NaN, and at a size whose scores are exact."""
+    x = torch.randint(0, 9, (2, 21, 3, 5, 6)).to(dtype)
+    x[0, 19:, 0, 0, 0], x[0, 7:9, 2, 4, 5], x[1, :, 1, 1, 1] = torch.nan, torch.inf, -torch.inf
+    labels = phi.resize_argmax(laid_out(x, layout), [6, 10, 3], "trilinear")
+    assert torch.equal(labels, phi.interpolate(x, [6, 10, 3], mode="trilinear").argmax(1))
+
+
 def each_of(names, calls):
     return {name: list(calls) for name in names}
 
@@ -94,6 +113,11 @@ SHRINKS = [
     partial(shrink, (1, channels, 60, 70), [side, side], layout)
     for channels, layout in [(2, "contiguous"), (2, "channels_last"), (3, "channels_last")]
     for side in (7, 21, 45)
+]
+LABELS = [
+    partial(label, layout, dtype)
+    for layout in ("contiguous", "channels_last")
+    for dtype in (torch.float16, torch.float32, torch.float64)
 ]
 IMAGE = partial(resize, (2, 2, 40, 70), (53, 97))
 PHOTOS = [
@@ -121,6 +145,9 @@ CALLS = {
     },
     "sample_nearest.plan": each_of(["points", "affine"], NEAREST),
     "sample_nearest.copy": {"elements": NEAREST, "pixels": NEAREST[2:5], "words": NEAREST},
+    "antialias.layout": each_of(["in_place", "channels_last_copy"], SHRINKS[::4]),
+    "roi_align.method": each_of(["slabs", "direct"], [align]),
+    "resize_argmax.vectors": each_of(["pixels", "channels"], LABELS),
     "antialias.vectors": {
         **each_of(["none", "rows"], SHRINKS),
         "channels": [partial(shrink, (1, 35, 30, 41), [9, 11], "channels_last")],

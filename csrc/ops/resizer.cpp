@@ -171,6 +171,12 @@ Tensor argmax_kernel(const Tensor& input, SymIntArrayRef size,
     TORCH_CHECK(*std::max_element(lengths.begin(), lengths.end()) <= INT32_MAX,
                 "resize_argmax: an axis may be ", INT32_MAX, " long, but got ", lengths);
   }
+  // The CPU's table for a long signal is larger than the scores of a few channels.
+  constexpr int64_t kLongSignal = 1 << 16, kFewChannels = 8;
+  if (input.is_cpu() && input.dim() == 3 && out.size(1) > kLongSignal && channels <= kFewChannels) {
+    if (channels == 1) return out.zero_();
+    return resize_kernel(input, size, given_scales, encoded).argmax(1);
+  }
   Resize job = describe(input.sizes().slice(2), out.sizes().slice(1), scales, options);
   job.input = view_of(input), job.output = view_of(out.unsqueeze(1));
   Device device(input);

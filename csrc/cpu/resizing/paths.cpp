@@ -163,6 +163,23 @@ bool shuffles_nearest_rows(bool can_shuffle) {
   return choose("resize_nearest.rows", paths);
 }
 
+bool labels_by_channels(const Resize& job) {
+  const View &input = job.input, &out = job.output;
+  const int lanes = input.dtype == Dtype::Double ? kLanes<double> : kLanes<float>;
+  const auto read = [&](int a) { return 1.0 * smaller(input.size[a], 2 * out.size[a]); };
+  const double vectors = ceil_div(input.channels, lanes), out_rows = out.size[1] * out.size[2];
+  const bool is_interleaved = input.channel_stride == 1;
+  // In cycles for one image. A row's pixels are slow to collect if they lie apart.
+  const double row = 60 + input.size[0] * (input.stride[0] == 1 ? 0.4 : 5);
+  const double by_pixels =
+      input.channels * (read(1) * read(2) * row + out_rows * (4 + 2.5 * out.size[0] / lanes));
+  const double by_channels = out_rows * (read(0) * 2 * vectors + out.size[0] * (15 + 2 * vectors)) +
+                             (is_interleaved ? 0 : 0.5 * input.channels * input.pixels());
+  const Path<bool> paths[] = {{"pixels", false, true, by_pixels},
+                              {"channels", true, input.channels >= lanes, by_channels}};
+  return choose("resize_argmax.vectors", paths);
+}
+
 bool takes_planes_as_rows(const Resize& job) {
   constexpr int64_t kMostBytes = 4096;  // so that the plan stays in L1
   const Volumes volumes(job);

@@ -66,6 +66,9 @@ PlaneChoice choose_planes(const TableSpans& x, const TableSpans& y, const TableS
                           bool by_tiles);
 bool shuffles_nearest_rows(bool can_shuffle);
 
+// Whether resize_argmax has its vectors over channels, and not over pixels.
+bool labels_by_channels(const Resize& job);
+
 // Whether nearest resizing takes each small plane as one row.
 bool takes_planes_as_rows(const Resize& job);
 

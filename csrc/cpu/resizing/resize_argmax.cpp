@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "cpu/parallel.h"
+#include "cpu/resizing/argmax_by_channels.h"
 #include "cpu/resizing/depth_passes.h"
+#include "cpu/sampling/channels_last_copy.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
@@ -41,8 +43,8 @@ class Leaders {
       Vec<Real> scores[Count], total{};
       PHI_UNROLL
       for (int i = 0; i < Count; ++i) {
-        scores[i] = rounded(upper_weight * load(upper + i * step + x) +
-                            lower_weight * load(lower + i * step + x));
+        scores[i] = rounded_scores<T>(upper_weight * load(upper + i * step + x) +
+                                      lower_weight * load(lower + i * step + x));
         total += scores[i];
       }
       Vec<Real> leader = load(best + x);
@@ -75,12 +77,6 @@ class Leaders {
   }
 
  private:
-  static PHI_INLINE Vec<Real> rounded(Vec<Real> scores) {
-    T stored[kLanes<Real>];
-    store(stored, scores);
-    return load(stored);
-  }
-
   const int64_t width_, pitch_;
   const Scratch<Real> best_;
   const Scratch<Label> labels_;
@@ -206,11 +202,20 @@ void label_tiles(const Resize& job) {
   });
 }
 
+template <class T>
+void label(const Resize& job) {
+  if (!labels_by_channels(job)) return label_tiles<T>(job);
+  if (job.input.channel_stride == 1) return label_pixels<T, T>(job, job.input, 0);
+  with_interleaved_images(job.input, [&](const View& images, int64_t first_item) {
+    label_pixels<T, SumFor<T>>(job, images, first_item);
+  });
+}
+
 }  // namespace
 
 void resize_argmax(const Resize& job, Runtime&) {
   visit_floating(job.input.dtype,
-                 [&](auto* type) { label_tiles<Pointee<decltype(type)>>(without_unit_axes(job)); });
+                 [&](auto* type) { label<Pointee<decltype(type)>>(without_unit_axes(job)); });
 }
 
 }  // namespace torch_phi::PHI_TARGET

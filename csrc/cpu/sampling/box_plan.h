@@ -18,6 +18,18 @@ struct BinTap {
 };
 
 template <class Real>
+PHI_INLINE BoxSide<Real> side_of(const SampleSums& job, int64_t box, int a) {
+  const auto entry = [&](int i) {
+    return load_any<Real>(job.places.at(box, i), job.places.dtype, 0);
+  };
+  return BoxSide<Real>(entry(1 + a), entry(3 + a), job.bins[a], job.image.size[a], job.box_rule);
+}
+
+PHI_INLINE int64_t image_of(const SampleSums& job, int64_t box) {
+  return load_any<double>(job.places.at(box, 0), job.places.dtype, 0);
+}
+
+template <class Real>
 class BoxPlan {
  public:
   using SideTaps = std::vector<BinTap<Real>>;
@@ -66,14 +78,10 @@ class BoxPlan {
   int64_t taps = 0;           // of all bins
 
  private:
-  Real entry(int64_t box, int i) const {
-    return load_any<Real>(job_.places.at(box, i), job_.places.dtype, 0);
-  }
-
   std::vector<Box*> sort_into_images() {
     std::vector<std::pair<int64_t, int64_t>> order;
     for (int64_t k = 0; k < job_.places.batch; ++k) {
-      order.emplace_back(load_any<double>(job_.places.at(k, 0), job_.places.dtype, 0), k);
+      order.emplace_back(image_of(job_, k), k);
     }
     std::sort(order.begin(), order.end());
     for (const auto& [n, k] : order) {
@@ -89,8 +97,7 @@ class BoxPlan {
 
   void list_taps(int64_t box, int a, SideTaps& list) const {
     const int32_t bins = job_.bins[a];
-    const BoxSide<Real> side(entry(box, 1 + a), entry(box, 3 + a), bins, job_.image.size[a],
-                             job_.box_rule);
+    const BoxSide<Real> side = side_of<Real>(job_, box, a);
     list.reserve(smaller<int64_t>(int64_t{2} * bins * side.count, job_.image.size[a] + 2 * bins));
     for (int32_t bin = 0; bin < bins; ++bin) {
       const size_t first = list.size();

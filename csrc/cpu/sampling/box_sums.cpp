@@ -5,6 +5,7 @@
 #include "cpu/matrix_copy.h"
 #include "cpu/sampling/box_plan.h"
 #include "cpu/sampling/channel_runs.h"
+#include "cpu/sampling/paths.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
@@ -139,10 +140,49 @@ void share_slabs(const SampleSums& job, const View& images) {
   });
 }
 
+// Sample by sample, for boxes that have too few to repay a plan. All tensors hold `Real`.
+template <Direction Way, class Real>
+void move_box_directly(const SampleSums& job, const View& images, int64_t box) {
+  const BoxSide<Real> across = side_of<Real>(job, box, 0), down = side_of<Real>(job, box, 1);
+  Real* const image = static_cast<Real*>(images.at(image_of(job, box), 0));
+  const int64_t channels = images.channels, sums_step = job.sums.channel_stride;
+  const auto move = [&](const BoxSample<Real>& x, const BoxSample<Real>& y, Real* sums) PHI_LAMBDA {
+    PHI_UNROLL
+    for (int tap = 0; tap < 4; ++tap) {
+      const Real weight = x.weight[tap % 2] * y.weight[tap / 2];
+      if (weight == 0) continue;
+      Real* pixel =
+          image + x.pixel[tap % 2] * images.stride[0] + y.pixel[tap / 2] * images.stride[1];
+      for (int64_t c = 0; c < channels; ++c, pixel += images.channel_stride) {
+        Way == Direction::ToBins ? sums[c * sums_step] += weight** pixel
+                                 : * pixel += weight * sums[c * sums_step];
+      }
+    }
+  };
+  for (int64_t bin = 0; bin < job.rows(); ++bin) {
+    Real* sums = static_cast<Real*>(job.sums.at(box, 0, bin * job.sums.stride[0]));
+    for (int64_t c = 0; Way == Direction::ToBins && c < channels; ++c) sums[c * sums_step] = 0;
+    const int row = bin / job.bins[0], column = bin % job.bins[0];
+    for (int j = 0; j < down.count; ++j) {
+      const BoxSample<Real> y = down.sample(row, j);
+      for (int i = 0; i < across.count; ++i) move(across.sample(column, i), y, sums);
+    }
+  }
+}
+
+template <Direction Way, class Real>
+void move_directly(const SampleSums& job, const View& images) {
+  const auto move = [&](int64_t first, int64_t last) {
+    for (int64_t box = first; box < last; ++box) move_box_directly<Way, Real>(job, images, box);
+  };
+  Way == Direction::ToBins ? parallel_for(job.places.batch, 1000, move) : move(0, job.places.batch);
+}
+
 template <Direction Way>
 void move_boxes(const SampleSums& job, const View& images) {
   const auto run = [&](auto real) {
     using Real = decltype(real);
+    if (takes_boxes_directly(job)) return move_directly<Way, Real>(job, images);
     constexpr int kLine = kCacheLine / sizeof(Real);
     const int width = images.channels == 1 ? 1 : images.channels <= 4 ? 4 : kLine;
     visit_constant<1, 4, kLine>(width, [&](auto constant) {

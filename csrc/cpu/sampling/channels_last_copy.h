@@ -15,6 +15,15 @@ constexpr int kFewestCopiedChannels = 8;
 // How many channels of one image the largest copy holds.
 int64_t most_copied_channels(const View& image);
 
+// The job for at most `count` channels from c.
+inline Sampling some_channels(Sampling job, int64_t c, int64_t count) {
+  for (View* view : {&job.image, &job.values}) {
+    view->data = view->at(0, c);
+    view->channels = smaller(count, view->channels - c);
+  }
+  return job;
+}
+
 // Calls body(part, n) for parts of the job that start at batch item n. If the copy stays small, a
 // part's image is a channels-last copy. Otherwise the job is passed whole.
 void with_channels_last_copy(const Sampling& job, bool keep_batch_whole,

@@ -23,6 +23,12 @@ struct WideTaps {
   }
 };
 
+// For parallel_for.
+inline int64_t wide_point_cost(const Sampling& job) {
+  const double taps = 4.0 * job.image.pixels() / job.values.size[0];
+  return job.image.channels * clamp(taps, 16, 1e6);
+}
+
 template <class Real>
 class FootprintPlan {
  public:
@@ -41,6 +47,19 @@ class FootprintPlan {
 
   const WideTaps<Real>& columns() const { return along_[0]; }
   const WideTaps<Real>& rows() const { return job_.rank < 3 ? along_[1] : rows_; }
+
+  // Calls body(offset, weight) for each tap of lane i that has a weight.
+  template <class Body>
+  PHI_INLINE void for_each_tap(int i, Body body) const {
+    const WideTaps<Real>&down = rows(), &across = columns();
+    for (int64_t r = i; r < down.count * kLanes<Real>; r += kLanes<Real>) {
+      if (down.weights[r] == 0) continue;
+      for (int64_t k = i; k < across.count * kLanes<Real>; k += kLanes<Real>) {
+        if (across.weights[k] == 0) continue;
+        body(down.offsets[r] + across.offsets[k], down.weights[r] * across.weights[k]);
+      }
+    }
+  }
 
   // About how far from a pixel the one lies that the output's next row reads in its place.
   int64_t next_row_offset = 0;

@@ -97,7 +97,12 @@ class FootprintRows {
     if (!any(~needs_taps)) return needs_taps;
 
     find_starts(Arithmetic<V>::to_offset(start) * pixel_);
-    weigh_columns<Piece>(start, pixels, pieces);
+    const size_t room = size_t{1} * pieces * Piece * kCount;
+    if (column_weights_.size() < room) column_weights_.resize(room);
+    const bool is_plain = !job_.rule.is_differentiated();
+    is_plain ? weigh_columns<Piece>(start, pixels, pieces)
+             : copy_columns<Piece>(start, pixels, pieces, needs_taps);
+    const V scale = is_plain ? plan_.column_scale : splat<V>(1);
     const V lane_channels = repeat<Piece>(lane_channels_);
     for (int64_t c = 0; c < job_.image.channels; c += pixel_) {
       V totals[Piece];
@@ -108,7 +113,7 @@ class FootprintRows {
         V own[Piece];
         PHI_UNROLL
         for (int i = 0; i < Piece; ++i) own[i] = lane_channels == Real(j) ? totals[i] : V{};
-        const V sum = sum_pieces<Piece>(own) * plan_.column_scale;
+        const V sum = sum_pieces<Piece>(own) * scale;
         needs_taps |= sum != sum;  // which may come from a pixel without weight
         store(sums + (c + j) * pitch, sum);
       }
@@ -128,8 +133,6 @@ class FootprintRows {
 
   template <int Piece>
   PHI_INLINE void weigh_columns(V start, int pixels, int pieces) {
-    const size_t room = size_t{1} * pieces * Piece * kCount;
-    if (column_weights_.size() < room) column_weights_.resize(room);
     WideFilter<V> filter(plan_.spans[0], job_.rule, 0);
     Real centres[kCount], inverse_widths[kCount], sharpnesses[kCount];
     store(centres, filter.centre - start);
@@ -144,6 +147,26 @@ class FootprintRows {
         filter.inverse_width = spread<Piece>(inverse_widths, i);
         filter.sharpness = spread<Piece>(sharpnesses, i);
         store(target, filter.weight(places + Real(v * pixels)));
+      }
+    }
+  }
+
+  // The same from the plan, which lists the weights of a derivative.
+  template <int Piece>
+  void copy_columns(V start, int pixels, int pieces, MaskOf<V> needs_taps) {
+    Real* all = column_weights_.data();
+    std::fill_n(all, pieces * Piece * kCount, 0);
+    const WideTaps<Real>& columns = plan_.columns();
+    const V first = plan_.spans[0].first - start;
+    for (int point = 0; point < kCount; ++point) {
+      if (needs_taps[point]) continue;
+      Real* piece = all + point % Piece * kCount + point / Piece * Piece;
+      int64_t k = -first[point];
+      for (int v = 0; v < pieces; ++v, piece += Piece * kCount) {
+        for (int x = 0; x < pixels; ++x, ++k) {
+          if (k < 0 || k >= columns.count) continue;
+          std::fill_n(piece + x * pixel_, pixel_, columns.weights[k * kCount + point]);
+        }
       }
     }
   }

@@ -3,6 +3,7 @@
 
 #include "cpu/narrower.h"
 #include "cpu/parallel.h"
+#include "cpu/sampling/box_plan.h"
 #include "cpu/sampling/channels_last_copy.h"
 #include "cpu/sampling/linear_taps.h"
 
@@ -88,12 +89,40 @@ Vectorized choose_vectors(const Sampling& job) {
   return choose("sample.vectors", paths);
 }
 
+bool takes_boxes_directly(const SampleSums& job) {
+  const Dtype type = job.image.dtype;
+  const bool applies = job.sums.dtype == type && (type == Dtype::Float || type == Dtype::Double);
+  // In cycles for all boxes. Counting stops once the plan has won.
+  const double planned = 1000.0 * job.places.batch, sample = 30 + 5 * job.image.channels;
+  double direct = 0;
+  for (int64_t box = 0; box < job.places.batch && direct < planned; ++box) {
+    direct +=
+        sample * job.rows() * side_of<float>(job, box, 0).count * side_of<float>(job, box, 1).count;
+  }
+  const Path<bool> paths[] = {{"slabs", false, true, planned}, {"direct", true, applies, direct}};
+  return choose("roi_align.method", paths);
+}
+
+bool copies_for_antialiasing(const Sampling& job) {
+  const View& image = job.image;
+  const bool has_many_channels = image.channels >= sum_lanes(job);
+  // In rows that are short beside a footprint, many points would go tap by tap.
+  const double footprint = 1.0 * job.rule.taps() * image.size[0] / job.out_size[0];
+  const bool has_long_rows = image.size[0] >= footprint + sum_lanes(job);
+  const bool has_vectors = image.stride[0] == 1 ? has_long_rows || !has_many_channels
+                           : has_many_channels  ? image.channel_stride == 1
+                                                : has_dense_pixels(image);
+  const Path<bool> paths[] = {{"in_place", false, true, 1},
+                              {"channels_last_copy", true, true, has_vectors ? 2 : 0.3}};
+  return choose("antialias.layout", paths);
+}
+
 WideVectors choose_wide_vectors(const Sampling& job) {
   const View& image = job.image;
   const bool has_own_precision = job.double_precision == (image.dtype == Dtype::Double);
   const bool is_planar = image.stride[0] == 1;
   const bool has_few_channels = has_dense_pixels(image) && image.channels <= sum_lanes(job);
-  const bool by_rows = (is_planar || has_few_channels) && !job.rule.is_differentiated();
+  const bool by_rows = is_planar || has_few_channels;
   const bool by_channels = image.channel_stride == 1 && image.channels >= sum_lanes(job);
   const Path<WideVectors> paths[] = {
       {"none", WideVectors::None, true, 1},

@@ -52,6 +52,11 @@ bool sums_narrower(const SampleSums& job);
 bool samples_a_channels_last_copy(const Sampling& job);
 Planner choose_planner(const Sampling& job);
 Vectorized choose_vectors(const Sampling& job);
+// Whether roi_align goes sample by sample, and not by a plan and slabs.
+bool takes_boxes_directly(const SampleSums& job);
+
+// Whether an antialiased warp reads a channels-last copy of its image.
+bool copies_for_antialiasing(const Sampling& job);
 WideVectors choose_wide_vectors(const Sampling& job);
 bool plans_nearest_from_theta(const Sampling& job);
 NearestCopy choose_nearest_copy(const Sampling& job);

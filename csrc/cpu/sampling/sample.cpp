@@ -164,11 +164,7 @@ void sample(const Sampling& job, Runtime& runtime) {
                        : most >= kStagedChannels  ? kStagedChannels
                                                   : kFewestCopiedChannels;
   for (int64_t c = 0; c < job.image.channels; c += step) {
-    Sampling some = job;
-    for (View* view : {&some.image, &some.values}) {
-      view->data = view->at(0, c);
-      view->channels = smaller(step, view->channels - c);
-    }
+    const Sampling some = some_channels(job, c, step);
     if (some.image.channels < kLanes<float> && kHasNarrower) {
       narrower::kKernels.sample(some, runtime);
     } else if (some.image.channels < kFewestCopiedChannels) {

@@ -2,25 +2,14 @@
 #include <algorithm>
 
 #include "cpu/parallel.h"
+#include "cpu/sampling/channels_last_copy.h"
 #include "cpu/sampling/footprint_rows.h"
+#include "cpu/sampling/footprint_scatter.h"
 #include "cpu/sampling/paths.h"
 #include "kernels/entry_points.h"
 
 namespace torch_phi::PHI_TARGET {
 namespace {
-
-// Calls body(offset, weight) for each tap of lane i that has a weight.
-template <class Real, class Body>
-PHI_INLINE void for_each_tap(const FootprintPlan<Real>& plan, int i, Body body) {
-  const WideTaps<Real>&rows = plan.rows(), &columns = plan.columns();
-  for (int64_t r = i; r < rows.count * kLanes<Real>; r += kLanes<Real>) {
-    if (rows.weights[r] == 0) continue;
-    for (int64_t k = i; k < columns.count * kLanes<Real>; k += kLanes<Real>) {
-      if (columns.weights[k] == 0) continue;
-      body(rows.offsets[r] + columns.offsets[k], rows.weights[r] * columns.weights[k]);
-    }
-  }
-}
 
 template <class Real, class T>
 class WideSampler {
@@ -76,18 +65,16 @@ class WideSampler {
       if (vectors_ == WideVectors::Channels) {
         return for_each_vector<kCount>(channels_, [&](int64_t c) {
           V sum{};
-          for_each_tap(plan_, i, [&](auto offset, Real weight) PHI_LAMBDA {
-            sum += weight * load(image + offset + c);
-          });
+          plan_.for_each_tap(i, [&](auto offset, Real weight)
+                                    PHI_LAMBDA { sum += weight * load(image + offset + c); });
           for (int j = 0; j < kCount; ++j) *sums(c + j, p) = sum[j];
         });
       }
     }
     for (int64_t c = 0; c < channels_; ++c, image += job_.image.channel_stride) {
       double sum = 0;
-      for_each_tap(plan_, i, [&](auto offset, Real weight) PHI_LAMBDA {
-        sum += weight * widen<Real>(image[offset]);
-      });
+      plan_.for_each_tap(i, [&](auto offset, Real weight)
+                                PHI_LAMBDA { sum += weight * widen<Real>(image[offset]); });
       *sums(c, p) = sum;
     }
   }
@@ -100,11 +87,6 @@ class WideSampler {
   const Scratch<Real> sums_;
   std::vector<Real> fills_;
 };
-
-int64_t wide_point_cost(const Sampling& job) {
-  const double taps = 4.0 * job.image.pixels() / job.values.size[0];
-  return job.image.channels * clamp(taps, 16, 1e6);
-}
 
 template <class Real, class T>
 void sample_tiles(const Sampling& job) {
@@ -134,41 +116,6 @@ bool widens_nothing(const Sampling& job) {
   return true;
 }
 
-// A thread owns one channel of an image, and adds the points in order.
-template <class Real>
-void scatter_planes(const Sampling& job) {
-  const View &image = job.image, &given = job.values;
-  const int64_t items = given.batch / image.batch, tiles = ceil_div(given.size[0], kTile);
-  const int64_t cost = items * given.size[0] * wide_point_cost(job) / image.channels;
-  parallel_for(image.batch * image.channels, cost, [&](int64_t first, int64_t last) {
-    FootprintPlan<Real> plan(job, dense_geometry_of<Real>(job));
-    const Scratch<Real> plane(image.pixels());
-    Real values[kTile], *sums = plane.get();
-    for (int64_t task = first; task < last; ++task) {
-      const int64_t item = task / image.channels, c = task % image.channels;
-      std::fill_n(sums, image.pixels(), 0);
-      const auto add_tile = [&](int64_t n, int64_t begin, int count) {
-        plan.read_tile(n, begin, count);
-        copy_matrix(channels_by_x(given, n, c, begin * given.stride[0]), matrix(values, 0, 1), 1,
-                    count);
-        for (int p = 0; p < count; p += kLanes<Real>) {
-          if (!plan.plan(p)) continue;
-          plan.list_columns();
-          for (int i = 0; i < smaller(kLanes<Real>, count - p); ++i) {
-            const Real value = values[p + i];
-            for_each_tap(plan, i, [=](auto offset, Real weight) PHI_LAMBDA {
-              sums[offset] += weight * value;
-            });
-          }
-        }
-      };
-      for_each_tile(given.size[0], item * tiles, (item + items) * tiles, add_tile);
-      const int64_t step = image.channel_stride == 1 ? image.channels : 1;
-      copy_matrix(matrix(sums, 0, 1), {image.at(item, c), image.dtype, 0, step}, 1, image.pixels());
-    }
-  });
-}
-
 bool is_plain(const Sampling& job) {
   return job.double_precision ? widens_nothing<double>(job) : widens_nothing<float>(job);
 }
@@ -182,15 +129,23 @@ Sampling without_antialiasing(Sampling job) {
 
 void sample_antialiased(const Sampling& job, Runtime& runtime) {
   if (is_plain(job)) return sample(without_antialiasing(job), runtime);
-  visit_blendable(job.image.dtype, [&](auto* type) {
-    using T = Pointee<decltype(type)>;
-    job.double_precision ? sample_tiles<double, T>(job) : sample_tiles<SumFor<T>, T>(job);
-  });
+  const auto sample_part = [](const Sampling& part, int64_t) {
+    visit_blendable(part.image.dtype, [&](auto* type) {
+      using T = Pointee<decltype(type)>;
+      part.double_precision ? sample_tiles<double, T>(part) : sample_tiles<SumFor<T>, T>(part);
+    });
+  };
+  if (!copies_for_antialiasing(job)) return sample_part(job, 0);
+  // A large image is copied some channels at a time.
+  const int64_t step = larger<int64_t>(most_copied_channels(job.image), kMostColours);
+  for (int64_t c = 0; c < job.image.channels; c += step) {
+    with_channels_last_copy(some_channels(job, c, step), /*keep_batch_whole=*/false, sample_part);
+  }
 }
 
 void scatter_antialiased(const Sampling& job, Runtime& runtime) {
   if (is_plain(job)) return scatter(without_antialiasing(job), runtime);
-  job.double_precision ? scatter_planes<double>(job) : scatter_planes<float>(job);
+  job.double_precision ? scatter_footprints<double>(job) : scatter_footprints<float>(job);
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -15,9 +15,10 @@ namespace {
 
 template <class Real, class Bits>
 void copy_elements(const NearestTaps<Real>& taps, const Bits* plane, Bits fill, Bits* target,
-                   int64_t stride) {
+                   int64_t stride, int64_t upcoming) {
 #pragma GCC unroll 4
   for (int p = 0, count = taps.count; p < count; ++p) {
+    if (p % 2 == 0) prefetch(plane + taps.offset[p], upcoming);
     const auto inside = static_cast<Bits>(taps.inside[p]);
     target[p * stride] = (plane[taps.offset[p]] & inside) | (fill & ~inside);
   }
@@ -96,7 +97,8 @@ class NearestSampler {
     for (int64_t c = 0; c < job_.image.channels; ++c) {
       copy_elements(taps_, static_cast<const Bits*>(job_.image.at(n, c)),
                     static_cast<Bits>(job_.fill_bits_of(c)),
-                    static_cast<Bits*>(target(n, c, begin)), job_.values.stride[0]);
+                    static_cast<Bits*>(target(n, c, begin)), job_.values.stride[0],
+                    c + 1 < job_.image.channels ? job_.image.channel_stride : lookahead_.upcoming);
     }
   }
 
