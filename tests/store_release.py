@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 from models import Everything
-from stored_models import DECODERS, StockCalls
+from stored_models import DECODERS, SecondRelease, StockCalls
 from torch.export import Dim
 
 import torch_phi
@@ -70,6 +70,21 @@ def store_fused(folder):
     torch.save(stored, folder / "fused_state_dicts.pt")
 
 
+def store_second_release(folder):
+    model, example = SecondRelease().eval(), torch.rand(2, 3, 6, 8)
+    torch.save((example, model(example), model.state_dict()), folder / "second_results.pt")
+    torch.save(model, folder / "second.pickle")
+    save_scripted(torch.jit.script(model), folder / "second_scripted.pt")
+    program = torch.export.export(model, (example,))
+    save_program(program, folder / "second.pt2")
+    save_program(program.run_decompositions(), folder / "second_decomposed.pt2")
+
+    decoder = DECODERS["decoder"]().eval()
+    torch.save(decoder(example), folder / "fused_program_result.pt")
+    fused = torch_phi.fuse(torch.export.export(decoder, (example,)))
+    save_program(fused, folder / "fused_program.pt2")
+
+
 if __name__ == "__main__":
     release = Path(sys.argv[1]) / torch_phi.__version__
     release.mkdir(parents=True)
@@ -77,3 +92,4 @@ if __name__ == "__main__":
         store_everything(release)
         store_programs(release)
         store_fused(release)
+        store_second_release(release)

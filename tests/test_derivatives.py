@@ -208,3 +208,9 @@ def test_complex_images_have_gradients():
     assert gradcheck(
         lambda x, g: phi.interpolate(phi.grid_sample(x, g), 5), (image, leaf(1, 2, 3, 2))
     )
+
+
+def test_an_antialiased_axis_that_is_copied_has_a_copys_gradient(device):
+    x = torch.ones(1, 1, 1, 2, device=device, requires_grad=True)
+    out = phi.interpolate(x, scale_factor=1.4, mode="bilinear", antialias=True)
+    assert torch.autograd.grad(out.sum(), x)[0].flatten().tolist() == [1, 1]

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from support import random, run_python
@@ -46,6 +47,7 @@ def test_one_length_stands_for_all_axes():
     layer = torch_phi.nn.PerspectiveWarp(4)
     assert torch.equal(phi.affine_warp(x, matrix[:, :2], size=4), expected)
     assert torch.equal(layer(x, matrix), expected)
+    assert torch.equal(phi.resize_argmax(x, np.array([4, 4])), phi.resize_argmax(x, 4))
     assert torch.equal(torch.fx.symbolic_trace(layer)(x, matrix), expected)
 
 

@@ -218,7 +218,7 @@ def test_filters_that_end_on_a_pixel_give_or_take_a_rounding(device, width, size
 
 
 def test_antialias_to_a_single_column(device):
-    """torch's result is wrong here, so Pillow decides."""
+    """torch 2.14's result is wrong here, so Pillow decides."""
     pixels = random((9, 5))
     expected = Image.fromarray(pixels.numpy()).resize((1, 4), Image.Resampling.BILINEAR)
     out = phi.interpolate(pixels[None, None].to(device), (4, 1), mode="bilinear", antialias=True)
@@ -383,3 +383,8 @@ def test_antialiased_uint8_of_width_1_ignores_its_strides():
     options = {"size": (6, 2), "mode": "bicubic", "antialias": True}
     expected = F.interpolate(x, **options)
     assert_within_a_level(phi.interpolate(laid_out(x, "reversed"), **options), expected)
+
+
+def test_a_uint8_column_ignores_its_strides(device):
+    column = torch.tensor([[[[0, 200]]]], dtype=torch.uint8, device=device).mT
+    assert phi.interpolate(column, (4, 1), mode="bilinear").flatten().tolist() == [0, 50, 150, 200]

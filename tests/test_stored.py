@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 from models import Everything
-from stored_models import DECODERS
-from support import needs_torchscript, pickled, run_python
+from stored_models import DECODERS, SecondRelease
+from support import HAS_TORCHSCRIPT, needs_torchscript, pickled, run_python
 
 import torch_phi
 
@@ -61,7 +61,8 @@ def test_a_pickled_fused_model(folder, name, int16):
 def test_a_fused_state_dict(folder, name, int16, keeps_versions):
     stored = torch.load(folder / "fused_state_dicts.pt")[name + "_int16" * int16]
     model = torch_phi.fuse(DECODERS[name]().eval(), int16)
-    if name == "functional_decoder" and not keeps_versions:  # the changelog's upgrade step
+    needs_upgrade_step = folder.name == "0.1.0" and not keeps_versions  # see the changelog
+    if name == "functional_decoder" and needs_upgrade_step:
         model.norm = torch.nn.Identity()
     model.load_state_dict(stored["state_dict"] if keeps_versions else dict(stored["state_dict"]))
     torch.testing.assert_close(model(stored["input"]), stored["output"])
@@ -69,3 +70,20 @@ def test_a_fused_state_dict(folder, name, int16, keeps_versions):
         again = torch_phi.fuse(DECODERS[name]().eval(), int16)
         again.load_state_dict(model.state_dict())
         torch.testing.assert_close(again(stored["input"]), stored["output"])
+
+
+def test_what_the_second_release_added(folder):
+    if folder.name == "0.1.0":
+        pytest.skip("it had none of these")
+    example, expected, state_dict = torch.load(folder / "second_results.pt")
+    models = [SecondRelease(), torch.load(folder / "second.pickle", weights_only=False)]
+    models[0].load_state_dict(state_dict)
+    if HAS_TORCHSCRIPT:
+        models.append(torch.jit.load(folder / "second_scripted.pt"))
+    if torch.__version__ >= "2.14":
+        for name in ("second.pt2", "second_decomposed.pt2"):
+            models.append(torch.export.load(folder / name).module())
+        fused = torch.export.load(folder / "fused_program.pt2").module()
+        torch.testing.assert_close(fused(example), torch.load(folder / "fused_program_result.pt"))
+    for model in models:
+        torch.testing.assert_close(model(example), expected)

@@ -35,7 +35,10 @@ def output_padding_for(
         step, wanted = stride[a % len(stride)], output_size[a - rank]
         reach = dilation[a % len(dilation)] * (kernel_size[a % len(kernel_size)] - 1)
         least = (input.size(a - rank) - 1) * step + reach + 1
-        least -= padding[a * len(padding) // rank] + padding[((a + 1) * len(padding) - 1) // rank]
+        if len(padding) == 2 * rank:
+            least -= padding[2 * a] + padding[2 * a + 1]
+        else:
+            least -= 2 * padding[a % len(padding)]
         if wanted < least or wanted >= least + step:
             raise ValueError(
                 f"ConvTranspose{rank}d: output_size must be from {least} to {least + step - 1} "
@@ -194,6 +197,11 @@ class ConvTranspose2dInt16(ConvTranspose2d):
     filter: Tensor
 
     def __init__(self, layer: ConvTranspose2d) -> None:
+        if not isinstance(layer, ConvTranspose2d):
+            raise TypeError(
+                "ConvTranspose2dInt16: layer must be a torch_phi.nn.ConvTranspose2d, but got "
+                f"{type(layer)}. torch_phi.convert turns torch's into ours"
+            )
         torch.nn.Module.__init__(self)
         for name in (*ConvTranspose2d.__constants__, "transposed", "activation", "backend"):
             setattr(self, name, getattr(layer, name))

@@ -24,23 +24,36 @@ def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
     try:
         return operator(*arguments)
     except (RuntimeError, ValueError):
-        for i, parameter in enumerate(operator.default._schema.arguments):
-            kind, value = str(parameter.type), arguments[i]
-            if fits(value, kind) or (parameter.N and fits(value, "int")):  # N: one stands for all
-                continue
-            if "str" in kind:  # refused like any other unknown choice
-                return call(operator, (*arguments[:i], repr(value), *arguments[i + 1 :]))
-            given = repr(value) if isinstance(value, (list, tuple)) else type(value).__name__
-            raise TypeError(
-                f"{operator.__name__}: {parameter.name} must be {kind}, but got {given}"
-            ) from None
-        raise
+        misfit = first_misfit(operator, arguments)
+        if misfit is None:
+            raise
+        i, name, kind = misfit
+        value = arguments[i]
+        if "str" in kind:  # as text, it is refused like any other unknown choice
+            return call(operator, (*arguments[:i], repr(value), *arguments[i + 1 :]))
+        given = repr(value) if isinstance(value, (list, tuple)) else type(value).__name__
+        raise TypeError(f"{operator.__name__}: {name} must be {kind}, but got {given}") from None
+
+
+def first_misfit(operator: Any, arguments: tuple[Any, ...]) -> tuple[int, str, str] | None:
+    """The place, name and type of the first parameter that does not take its argument."""
+    for i, parameter in enumerate(operator.default._schema.arguments):
+        kind, value = str(parameter.type), arguments[i]
+        is_broadcast = parameter.N and fits(value, "int")
+        if not (is_broadcast or fits(value, kind)):
+            return i, parameter.name, kind
+    return None
 
 
 def is_sequence(value: Any) -> bool:
     """Arrays and tensors count, unless they have no axis."""
     is_array = isinstance(getattr(value, "ndim", None), int)
     return value.ndim > 0 if is_array else isinstance(value, (list, tuple, range))
+
+
+def for_all_axes(value: Any, rank: int) -> Any:
+    """A sequence as it is, or one value repeated."""
+    return value if is_sequence(value) or isinstance(value, Proxy) else [value] * rank
 
 
 def fits(value: Any, kind: str) -> bool:

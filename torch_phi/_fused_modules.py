@@ -15,7 +15,8 @@ MOST_SAMPLES = 1024  # roi_align's limit
 
 def can_replace_roi_align(input: Any, sampling_ratio: int) -> bool:
     """On a GPU, torchvision has a slower form whose gradient is repeatable."""
-    must_repeat = torch.are_deterministic_algorithms_enabled() and input.is_cuda is True
+    is_on_gpu = input.is_cuda is True  # while torch.fx traces, it is not a bool
+    must_repeat = torch.are_deterministic_algorithms_enabled() and is_on_gpu
     return sampling_ratio <= MOST_SAMPLES and not must_repeat
 
 

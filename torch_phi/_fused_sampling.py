@@ -4,9 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx import Proxy
 
-from torch_phi._eager import call, is_sequence, recorded_by_fx
+from torch_phi._eager import call, for_all_axes, recorded_by_fx
 from torch_phi._torchscript import BroadcastingList1, BroadcastingList2, note_size, scripted_size
 
 
@@ -188,10 +187,10 @@ def resize_argmax(
 def label_eagerly(input: Tensor, size: Any, *options: Any) -> Tensor:
     if (proxy := recorded_by_fx(resize_argmax, input, size, *options)) is not None:
         return proxy
-    sizes = size if isinstance(size, (list, tuple)) else [size] * (input.dim() - 2)
+    sizes = for_all_axes(size, input.dim() - 2)
     note_size(sizes)
     return call(torch.ops.phi.resize_argmax, (input, sizes, *options))
 
 
 def pair(value: Any) -> Any:
-    return value if is_sequence(value) or isinstance(value, Proxy) else [value, value]
+    return for_all_axes(value, 2)

@@ -117,12 +117,10 @@ def merge_into_warps(grid: Node) -> None:
     samplers: list[Any] = list(grid.users)
 
     def is_warp(sampler: Any) -> bool:
-        return (
-            sampler.target is phi._grid_sampler_as_stock.default
-            and sampler.args[0] is not grid
-            and sampler.args[4] == aligned
-            and example(sampler.args[0]).is_floating_point()
-        )
+        if sampler.target is not phi._grid_sampler_as_stock.default:
+            return False
+        image, _, _, _, align_corners = sampler.args[:5]
+        return image is not grid and align_corners == aligned and example(image).is_floating_point()
 
     if len(grid.args) != 3 or not samplers or not all(map(is_warp, samplers)):
         return
@@ -148,14 +146,15 @@ def merge_into_warps(grid: Node) -> None:
 def merge_into_argmax(resize: Node) -> None:
     """Makes one call of a linear resize and an argmax over its channels, if only that reads it."""
 
-    def axis(input: Any, dim: Any = None, keepdim: Any = False, **unknown: Any) -> tuple[Any, Any]:
+    def bind_argmax(input: Any, dim: Any = None, keepdim: Any = False, **unknown: Any) -> Any:
         return None if unknown else dim, keepdim
 
     follower = only_follower(resize)
     if follower is None or follower.target not in ARGMAXES:
         return
-    dim, keepdim = axis(*follower.args, **follower.kwargs)
-    is_linear = resize.args[3] in ("linear", "bilinear", "trilinear")
+    dim, keepdim = bind_argmax(*follower.args, **follower.kwargs)
+    _, _, _, mode, *_ = resize.args
+    is_linear = mode in ("linear", "bilinear", "trilinear")
     if not is_linear or dim not in (1, 1 - example(resize).dim()) or not isinstance(keepdim, bool):
         return
     merged = RESIZERS[resize.target]
@@ -188,7 +187,8 @@ def merge_layer(convolution: Node, rank: int) -> None:
         chain.append(follower)
     else:
         activation = None
-    if len(chain) > 1 and len(convolution.args) == 8:
+    has_torchs_arguments = len(convolution.args) == 8  # and no activation of its own
+    if len(chain) > 1 and has_torchs_arguments:
         arguments = (*convolution.args, activation, *norm)
         retarget(chain[-1], phi._conv_transpose_merged.default, arguments)
         for node in reversed(chain[:-1]):

@@ -1,8 +1,10 @@
 """``override``: the switch of ``enable``, for one block and one thread."""
 
+import contextlib
 import copy
 import functools
 import inspect
+import operator
 import types
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -166,12 +168,9 @@ class Overridden:
 
     def __reduce__(self) -> Any:
         name = getattr(self, "__qualname__", "")
-        home = inspect.getmodule(self)
-        if (
-            functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), home)
-            is self
-        ):
-            return name  # it took the place of the function that it decorates
+        with contextlib.suppress(AttributeError):
+            if operator.attrgetter(name)(inspect.getmodule(self)) is self:
+                return name  # it took the place of the function that it decorates
         # A method is stored in parts, since a lookup of its name may well find this very object.
         function = self.__wrapped__
         parts = (

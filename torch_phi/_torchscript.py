@@ -9,7 +9,7 @@ import torch
 Entry = TypeVar("Entry")
 BroadcastingList1: TypeAlias = Entry | Sequence[Entry]
 BroadcastingList2: TypeAlias = Entry | Sequence[Entry]
-# To TorchScript this is the first again. Eager code also takes a padding's name.
+# TorchScript parses this suffix as 1 too. Eager code also takes a padding's name.
 BroadcastingList01: TypeAlias = Entry | Sequence[Entry] | str
 
 if TYPE_CHECKING:

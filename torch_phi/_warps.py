@@ -51,16 +51,16 @@ def grid_sample(
         return call(torch.ops.phi.grid_sampler, (*first, one, pixel_coords, backend, each))
 
 
-def warp_eagerly(function: Any, *arguments: Any) -> Tensor:
-    input, matrix, size, *rule, fill, pixel_coords, antialias = arguments
-    if hasattr(size, "__index__") and not is_sequence(size):
+def warp_eagerly(function: Any, operator: Any, arguments: tuple[Any, ...]) -> Tensor:
+    input, matrix, size, mode, padding_mode, aligned, fill, pixel_coords, antialias = arguments
+    if size is not None and not is_sequence(size):  # it needs the rank
         if (proxy := recorded_by_fx(function, *arguments)) is not None:
             return proxy
         size = [size] * (input.dim() - 2)
     note_size(size)
     one, each = split_fill(fill)
-    operator = getattr(torch.ops.phi, function.__name__)
-    return call(operator, (input, matrix, size, *rule, one, pixel_coords, antialias, each))
+    rule = (mode, padding_mode, aligned, one, pixel_coords, antialias, each)
+    return call(operator, (input, matrix, size, *rule))
 
 
 def affine_warp(
@@ -96,7 +96,8 @@ def affine_warp(
         first = (input, theta, scripted_size(size, input))
         return torch.ops.phi.affine_warp(*first, *rule, 0.0, pixel_coords, antialias, fill)
     else:
-        return warp_eagerly(affine_warp, input, theta, size, *rule, fill, pixel_coords, antialias)
+        arguments = (input, theta, size, *rule, fill, pixel_coords, antialias)
+        return warp_eagerly(affine_warp, torch.ops.phi.affine_warp, arguments)
 
 
 def perspective_warp(
@@ -124,9 +125,8 @@ def perspective_warp(
         first = (input, matrix, scripted_size(size, input))
         return torch.ops.phi.perspective_warp(*first, *rule, 0.0, pixel_coords, antialias, fill)
     else:
-        return warp_eagerly(
-            perspective_warp, input, matrix, size, *rule, fill, pixel_coords, antialias
-        )
+        arguments = (input, matrix, size, *rule, fill, pixel_coords, antialias)
+        return warp_eagerly(perspective_warp, torch.ops.phi.perspective_warp, arguments)
 
 
 def flow_warp(

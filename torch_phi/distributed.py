@@ -16,15 +16,17 @@ WHOLE, BATCH, CHANNELS, SUMMED = Replicate(), Shard(0), Shard(1), Partial()
 Rules = list[tuple[list[Any], list[Any]]]  # the placements of the results, and of the tensors
 
 
+def of_tensors(arguments: tuple[Any, ...], given: list[Any]) -> list[Any]:
+    """A placement for each argument: None unless it is a tensor, and whole unless it is given."""
+    pairs = zip(arguments, [*given, *[WHOLE] * len(arguments)], strict=False)
+    return [place if hasattr(argument, "placements") else None for argument, place in pairs]
+
+
 def sharding(op: Any) -> Callable[[Callable[..., Rules]], None]:
     def register(rules: Callable[..., Rules]) -> None:
         def with_defaults(*args: Any) -> Rules:
-            def of_tensors(given: list[Any]) -> list[Any]:
-                pairs = zip(args, [*given, *[WHOLE] * len(args)], strict=False)
-                return [place if hasattr(arg, "placements") else None for arg, place in pairs]
-
             choices = [([WHOLE] * len(op._schema.returns), []), *rules(*args)]
-            return [(out, of_tensors(given)) for out, given in choices]
+            return [(out, of_tensors(args, given)) for out, given in choices]
 
         register_sharding(op)(with_defaults)
         # DTensor caches shapes by the arguments from the first int on, and would miss our lists.
@@ -68,13 +70,7 @@ def sample_backward(grad: Any, input: Any, coords: Any, *_: Any) -> Rules:
     return [*batch, ([CHANNELS, SUMMED], [CHANNELS, CHANNELS, WHOLE])]
 
 
-@sharding(phi._affine_grid.default)
-def affine_grid(*_: Any) -> Rules:
-    return [([BATCH], [BATCH])]
-
-
-@sharding(phi._theta_gradient.default)
-def theta_gradient(*_: Any) -> Rules:
+def item_by_item(*_: Any) -> Rules:
     return [([BATCH], [BATCH])]
 
 
@@ -82,13 +78,10 @@ def plane_by_plane(*_: Any) -> Rules:
     return [([BATCH], [BATCH]), ([CHANNELS], [CHANNELS])]
 
 
-sharding(phi._resize.default)(plane_by_plane)
-sharding(phi._spline_filter.default)(plane_by_plane)
-
-
-@sharding(phi._resize_argmax.default)
-def resize_argmax(*_: Any) -> Rules:
-    return [([BATCH], [BATCH])]
+for operator in (phi._affine_grid, phi._theta_gradient, phi._resize_argmax):
+    sharding(operator.default)(item_by_item)
+for operator in (phi._resize, phi._spline_filter):
+    sharding(operator.default)(plane_by_plane)
 
 
 def if_wanted(places: list[Any], wanted: list[bool]) -> list[Any]:

@@ -45,6 +45,10 @@ void check_fill(const char* op, const Fill& fill, const at::Tensor& image);
 Shape check_sample(const SamplerOptions& options, const at::Tensor& input, const at::Tensor& coords,
                    c10::SymIntArrayRef size, const Fill& fill);
 void check_image_shape(const char* op, c10::SymIntArrayRef image);
+void check_gradient(const SamplerOptions& options, const at::Tensor& grad,
+                    c10::SymIntArrayRef image, const at::Tensor& coords);
+void check_coords_gradient(const SamplerOptions& options, const at::Tensor& grad,
+                           const at::Tensor& input, const at::Tensor& coords);
 
 // `size` is the output's spatial size for a matrix, and is otherwise empty.
 at::Tensor sample(const at::Tensor& input, const at::Tensor& coords, c10::SymIntArrayRef size,
