@@ -4,7 +4,7 @@ OUT := build/test-kernels
 CLANG ?= clang++-19
 ARM_CXX ?= aarch64-linux-gnu-g++
 TORCH_HEADERS := $(shell $(PYTHON) -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])")/include
-FLAGS := -std=c++17 -fPIC -fvisibility=hidden -MMD -Wall -Wextra -Werror -Wno-psabi -Icsrc -isystem $(TORCH_HEADERS)
+FLAGS := -std=c++17 -fPIC -fvisibility=hidden -MMD -MP -Wall -Wextra -Werror -Wno-psabi -Icsrc -isystem $(TORCH_HEADERS)
 SANITIZED := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
 OPTIMIZED := -O2 -ffp-contract=fast
 CPU := $(wildcard csrc/cpu/*.cpp csrc/cpu/*/*.cpp) csrc/kernels/table.cpp
