@@ -140,7 +140,10 @@ CASES: dict[str, tuple[str, Callable[[], Run]]] = {
     "convolution.method:panels": ("direct", lambda: convolve(pixels((1, 16, 90, 110)), 64)),
     "convolution.method:depthwise": ("direct", lambda: convolve(pixels(FEATURES), 1, 64)),
     "deform_conv.vectors:pixels": ("outputs", lambda: deform(image((1, 512, 8, 8)), 1)),
-    "convolution.backward:products": ("torch", lambda: backward(convolve(image(FEATURES), 3))),
+    "convolution.backward:products": (
+        "torch",
+        lambda: backward(convolve(image((1, 24, 160, 160)), 24)),
+    ),
     "convolution.backward:depthwise": (
         "products",
         lambda: backward(convolve(pixels(FEATURES), 1, 64), 1),

@@ -41,6 +41,8 @@ class BoxSide {
             {share * (1 - taps.fraction), share * taps.fraction}};
   }
 
+  PHI_INLINE Real bin_length() const { return bin_; }
+
   int count;
 
  private:

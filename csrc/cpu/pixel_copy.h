@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "kernels/elements.h"
+#include "cpu/simd/simd.h"
 
 namespace torch_phi::PHI_TARGET {
 
@@ -34,7 +34,11 @@ PHI_INLINE void copy_pixels(char* target, int64_t bytes, int64_t count, PixelSou
       move_pixels<decltype(constant)::value>(target, bytes, count, source);
     });
   }
-  for (int64_t i = 0; i < count; ++i) std::memcpy(target + i * bytes, source(i), bytes);
+  for (int64_t i = 0; i < count; ++i, target += bytes) {
+    const char* pixel = source(i);
+    for_each_vector<kCacheLine>(
+        bytes, [=](int64_t j) PHI_LAMBDA { std::memcpy(target + j, pixel + j, kCacheLine); });
+  }
 }
 
 }  // namespace torch_phi::PHI_TARGET

@@ -42,7 +42,9 @@ Signal choose_signal(const Resize& job, bool can_scatter) {
   const bool is_copied = axis.filter == ResizeFilter::Nearest && !job.transposed;
   const bool keeps_table = !is_long_signal(job) || (!is_copied && rows * volumes.pixel < 16 &&
                                                     table_entries(job) <= 800'000);
-  const double gather = 0.3 * rows * axis.in * smaller<int64_t>(volumes.pixel, kBlockLanes);
+  // A gather takes a vector of rows at a time, however few there are.
+  const double lanes = larger(rows * smaller<int64_t>(volumes.pixel, kBlockLanes), 12.0);
+  const double gather = 0.3 * lanes * axis.in;
   const double table = 6.0 * axis.in + 2.0 * axis.out + 3 * taps;
   const bool is_running_sum = axis.filter == ResizeFilter::Nearest && volumes.pixel == 1;
   const bool scatters = can_scatter && job.transposed &&

@@ -92,13 +92,22 @@ Vectorized choose_vectors(const Sampling& job) {
 bool takes_boxes_directly(const SampleSums& job) {
   const Dtype type = job.image.dtype;
   const bool applies = job.sums.dtype == type && (type == Dtype::Float || type == Dtype::Double);
-  // In cycles for all boxes. Counting stops once the plan has won.
-  const double planned = 1000.0 * job.places.batch, sample = 30 + 5 * job.image.channels;
-  double direct = 0;
-  for (int64_t box = 0; box < job.places.batch && direct < planned; ++box) {
-    direct +=
-        sample * job.rows() * side_of<float>(job, box, 0).count * side_of<float>(job, box, 1).count;
+  const View& image = job.image;
+  double samples = 0, copied = 0;
+  for (int64_t box = 0; box < job.places.batch; ++box) {
+    const BoxSide<float> across = side_of<float>(job, box, 0), down = side_of<float>(job, box, 1);
+    samples += 1.0 * job.rows() * across.count * down.count;
+    const double rows = job.bins[1] * clamp<float>(down.bin_length(), 1, 2 * down.count + 1);
+    copied += rows * clamp<float>(job.bins[0] * across.bin_length(), 16, image.size[0]);
   }
+  // In cycles. A slab's task also looks through all rows of its image for what is read.
+  const double images = smaller(job.places.batch, image.batch);
+  const double slabs = ceil_div(image.channels, kScatterChannels);
+  copied = smaller(copied, images * image.pixels());
+  const double planned = 1000.0 * job.places.batch + slabs * samples * 8 +
+                         copied * (0.5 * image.channels + 2) +
+                         slabs * images * image.size[1] * (40 + image.size[0] / 16);
+  const double direct = samples * (30 + 8 * image.channels);
   const Path<bool> paths[] = {{"slabs", false, true, planned}, {"direct", true, applies, direct}};
   return choose("roi_align.method", paths);
 }
