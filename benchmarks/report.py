@@ -34,7 +34,8 @@ def table(title: str, results: Results, default_allocator: Results) -> str:
 
 
 def chart(suites: dict[str, Results], path: Path) -> None:
-    figure = Figure(figsize=(4.6 * len(suites), 4.4), layout="constrained")
+    height = 1 + 0.21 * max(map(len, suites.values()))
+    figure = Figure(figsize=(4.6 * len(suites), height), layout="constrained")
     panels = figure.subplots(1, len(suites), squeeze=False)[0]
     for axes, (title, results) in zip(panels, suites.items(), strict=True):
         speedups = [result.speedup for result in results.values()]
