@@ -253,12 +253,24 @@ def test_a_point_on_the_horizon_lies_outside(device, antialias, dtype):
     assert out[0, 0, 0, :8].tolist() == [9, 9, 9, 9, 9, 3, 9, 9]
 
 
-@given(
-    call=warp_calls([torch.float32, torch.uint8], modes=[*MODES, "bspline"])
-    | warp_calls([torch.float32], True, BLENDING),
-    kind=st.sampled_from(["horizon", "singular", "vast", "wild"]),
-)
+odd_kinds = st.sampled_from(["horizon", "singular", "vast", "wild"])
+
+
+@given(call=warp_calls([torch.float32, torch.uint8], modes=[*MODES, "bspline"]), kind=odd_kinds)
 def test_odd_matrices_stay_in_bounds(device, call, kind):
+    check_odd_matrix(device, call, kind)
+
+
+@pytest.mark.skipif(
+    torch.ops.phi._build_info()["cpu"] == "cuda",
+    reason="an interpreter of CUDA's machine code cannot follow loops this long",
+)
+@given(call=warp_calls([torch.float32], True, BLENDING), kind=odd_kinds)
+def test_vast_footprints_stay_in_bounds(device, call, kind):
+    check_odd_matrix(device, call, kind)
+
+
+def check_odd_matrix(device, call, kind):
     ours, _, (image, matrix), _ = prepare(call, device)
     wild = WILD[torch.randint(len(WILD), matrix.shape)].to(matrix)
     matrix = {
