@@ -8,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torch_phi._check.recipes import linear_mode
+
 Run = Callable[[], Any]
 Function = Callable[..., Tensor]
 Shape = tuple[int, ...]
@@ -57,7 +59,7 @@ def smooth_flow(shape: Shape) -> Tensor:
     """A few pixels long."""
     batch, _, *size = shape
     coarse = 3 * torch.randn(batch, len(size), *(n // 32 + 2 for n in size))
-    return F.interpolate(coarse, size, mode="bilinear" if len(size) == 2 else "trilinear")
+    return F.interpolate(coarse, size, mode=linear_mode(len(size)))
 
 
 def with_backward(forward: Function, inputs: list[Tensor], upstream: Tensor) -> Run:

@@ -12,6 +12,7 @@ from torchvision import ops
 from benchmarks import peers
 from benchmarks.case import OURS, STOCK, Case, Function, Shape, Table, image, with_backward
 from torch_phi import functional as phi
+from torch_phi._check.recipes import linear_mode
 
 Levels = list[tuple[int, int]]
 
@@ -93,7 +94,7 @@ def deform_conv(
 
 
 def labels(shape: Shape, size: list[int], channels_last: bool = False) -> Case:
-    mode = "bilinear" if len(size) == 2 else "trilinear"
+    mode = linear_mode(len(size))
     return case_of(
         lambda x: phi.resize_argmax(x, size, mode),
         lambda x: F.interpolate(x, size, mode=mode).argmax(1),

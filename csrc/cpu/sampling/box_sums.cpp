@@ -154,8 +154,11 @@ void move_box_directly(const SampleSums& job, const View& images, int64_t box) {
       Real* pixel =
           image + x.pixel[tap % 2] * images.stride[0] + y.pixel[tap / 2] * images.stride[1];
       for (int64_t c = 0; c < channels; ++c, pixel += images.channel_stride) {
-        Way == Direction::ToBins ? sums[c * sums_step] += weight** pixel
-                                 : * pixel += weight * sums[c * sums_step];
+        if constexpr (Way == Direction::ToBins) {
+          sums[c * sums_step] += weight * *pixel;
+        } else {
+          *pixel += weight * sums[c * sums_step];
+        }
       }
     }
   };
